@@ -1,0 +1,1 @@
+"""Graph in, certified spectrum out."""

@@ -1,0 +1,21 @@
+"""Errors that a user can act on. Each message is one line that names the cause and the remedy."""
+
+
+class EigenError(Exception):
+    """The root of every error that the commands report without a traceback."""
+
+
+class InputError(EigenError):
+    """A graph, file, name or setting that cannot be used as given."""
+
+
+class StoreError(EigenError):
+    """A store that is missing, damaged, in the way, or from a newer release."""
+
+
+class ResourceError(EigenError):
+    """A job that does not fit in memory or on disk, or needs something that is not installed."""
+
+
+class SolverError(EigenError):
+    """A solver gave up, or its answer failed the certificate."""

@@ -1,0 +1,112 @@
+"""The graph record, and the operators defined on it."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import scipy.sparse as sp
+
+from storage.errors import InputError
+
+Operator = Literal["gcn", "sym"]
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """Boolean masks of shape (splits, n). They do not overlap, and hold labelled nodes only."""
+
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.train)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """An undirected graph with what is known about its nodes."""
+
+    adjacency: sp.csr_array
+    """(n, n) float64 weights as `undirected` returns them: symmetric, sorted, with an empty diagonal."""
+    name: str = "graph"
+    ids: np.ndarray | None = None
+    """(n,) whole numbers or text. None stands for 0 … n-1."""
+    features: np.ndarray | sp.csr_array | None = None
+    """(n, features) float32."""
+    labels: np.ndarray | None = None
+    """(n,) int64 classes from 0, and -1 for an unlabelled node."""
+    splits: Splits | None = None
+    metric: Literal["accuracy", "roc_auc"] = "accuracy"
+    """How the literature scores this data set."""
+
+    def __post_init__(self) -> None:
+        if self.nodes == 0:
+            raise InputError(f"{self.name} has no nodes.")
+
+    @property
+    def nodes(self) -> int:
+        return self.adjacency.shape[0]
+
+    @property
+    def edges(self) -> int:
+        return self.adjacency.nnz // 2
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the node count, edges and weights: all that the spectrum depends on."""
+        digest = hashlib.sha256()
+        a = self.adjacency
+        for part, dtype in ((a.indptr, "<i8"), (a.indices, "<i8"), (a.data, "<f8")):
+            digest.update(np.ascontiguousarray(part, dtype))
+        return digest.hexdigest()
+
+    def degrees(self, operator: Operator) -> np.ndarray:
+        """The diagonal of D: row sums of A + I for `gcn`, and of A for `sym`."""
+        return self.adjacency.sum(axis=1) + (operator == "gcn")
+
+    def operator(self, operator: Operator) -> sp.csr_array:
+        """D^-1/2 (A + I) D^-1/2 for `gcn`; the same without I for `sym`, where isolated nodes get 0."""
+        degrees = self.degrees(operator)
+        scale = np.divide(1, np.sqrt(degrees), out=np.zeros(self.nodes), where=degrees > 0)
+        matrix = self.adjacency
+        if operator == "gcn":
+            matrix = matrix + sp.eye_array(self.nodes, format="csr")
+        # The two scales are multiplied first, so that the result is symmetric to the last bit.
+        data = np.repeat(scale, np.diff(matrix.indptr))
+        data *= scale[matrix.indices]
+        data *= matrix.data
+        return sp.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def undirected(
+    nodes: int, source: np.ndarray, target: np.ndarray, weights: np.ndarray | None = None
+) -> sp.csr_array:
+    """The adjacency matrix of edges between nodes 0 … nodes-1.
+
+    An edge in either direction, any number of times, is one edge. Self-loops are dropped.
+    """
+    index = sp.get_index_dtype(maxval=max(nodes, 2 * len(source)))
+    keep = source != target
+    low = np.minimum(source, target)[keep].astype(index, copy=False)
+    high = np.maximum(source, target)[keep].astype(index, copy=False)
+    if weights is None:
+        upper = sp.csr_array((np.ones(len(low), bool), (low, high)), shape=(nodes, nodes))
+    else:
+        upper = _weighted(nodes, low, high, np.asarray(weights, np.float64)[keep])
+    return (upper + upper.T).astype(np.float64)
+
+
+def _weighted(nodes: int, low: np.ndarray, high: np.ndarray, weights: np.ndarray) -> sp.csr_array:
+    if not (valid := np.isfinite(weights) & (weights > 0)).all():
+        raise InputError(f"Edge weights must be finite and positive, but one is {weights[~valid][0]}.")
+    _, first, edge = np.unique(low.astype(np.int64) * nodes + high, return_index=True, return_inverse=True)
+    if (unequal := np.flatnonzero(weights != weights[first][edge])).size:
+        at = unequal[0]
+        raise InputError(
+            f"The edge between nodes {low[at]} and {high[at]} is listed with weights "
+            f"{weights[first[edge[at]]]} and {weights[at]}. Give each edge one weight."
+        )
+    return sp.csr_array((weights[first], (low[first], high[first])), shape=(nodes, nodes))

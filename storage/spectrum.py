@@ -1,0 +1,92 @@
+"""The two ends of a spectrum, and the rules that say how exact they are."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+from storage.graph import Operator
+
+Side = Literal["top", "bottom"]
+SIDES: tuple[Side, Side] = ("top", "bottom")
+
+SMALLEST_BOUND = 1e-9
+
+
+class Vectors(Protocol):
+    """An (n, k) matrix that is read in tiles, so that it need not fit in memory. An array is one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    def __getitem__(self, tile: tuple[slice, slice], /) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, eq=False)
+class End:
+    """Eigenpairs from the outside in: descending at the top, ascending at the bottom."""
+
+    values: np.ndarray
+    """(k,) float64."""
+    vectors: Vectors
+    """(n, k) float32, or float64 where the bound needs it."""
+    residuals: np.ndarray
+    """(k,) float64 norms of Ãu - λu."""
+    bound: float
+    """No residual is larger, and values no further apart are one eigenspace."""
+    next_value: float | None
+    """The first eigenvalue past the cut, which may repeat the last one. None if this end holds all n."""
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """What was checked, beside the residuals that each end carries."""
+
+    orthogonality: float
+    """The largest entry of |UᵀU - I| over the vectors of both ends."""
+    miss_probability: float
+    """A bound on the chance that an eigenvalue more than the residual bound beyond a cut is absent."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """The certified answer to a request for `k` pairs per end."""
+
+    operator: Operator
+    k: int
+    tol: float
+    top: End
+    bottom: End
+    certificate: Certificate
+    solvers: tuple[str, ...]
+    """The names of the solvers that ran."""
+
+    @property
+    def ends(self) -> dict[Side, End]:
+        return {"top": self.top, "bottom": self.bottom}
+
+
+def end_sizes(nodes: int, k: int) -> dict[Side, int]:
+    """How many pairs each end gets: k, or half of the spectrum each where the ends would overlap."""
+    return {"top": min(k, (nodes + 1) // 2), "bottom": min(k, nodes // 2)}
+
+
+def residual_bound(tol: float, width: float) -> float:
+    """The residual that an end must reach, given the distance `width` from its first value to the first
+    different value past the cut. A fixed tolerance would pass mixtures of neighbours on a crowded end."""
+    return max(min(tol, 1e-3 * width), SMALLEST_BOUND)
+
+
+def eigenspaces(values: np.ndarray, bound: float) -> np.ndarray:
+    """Where each eigenspace starts among sorted values, followed by their count.
+
+    Neighbours no further apart than `bound` share an eigenspace.
+
+    >>> eigenspaces(np.array([1.0, 1.0, 0.5, 0.2, 0.2]), 1e-5).tolist()
+    [0, 2, 3, 5]
+    """
+    starts = np.flatnonzero(np.abs(np.diff(values, prepend=np.inf)) > bound)
+    return np.append(starts, len(values))

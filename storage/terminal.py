@@ -1,0 +1,72 @@
+"""What both commands show a person: progress, notices and errors, all on standard error."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from storage.errors import EigenError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+PACKAGES = ("eigen_service", "storage", "trainer")
+
+
+class Commands(click.Group):
+    """A command group that prints the packages' notices, and turns expected failures into one line."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for package in PACKAGES:
+            logger = logging.getLogger(package)
+            logger.handlers = [_Notices()]
+            logger.setLevel(logging.INFO)
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            error.ctx = None  # leaves out the usage block
+            raise
+        except BrokenPipeError:
+            raise
+        except (EigenError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException(f"Out of memory. {error}") from error
+
+
+class _Notices(logging.Handler):
+    """Looks up standard error for each line, because a live progress display replaces it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+@contextmanager
+def progress(label: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+    """Show a bar while the block runs, on a terminal only. Yields a function that takes the amount done."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    display = _display()
+    task = display.add_task(label, total=total)
+    display.start()
+    try:
+        yield lambda done: display.update(task, completed=done)
+    finally:
+        display.remove_task(task)
+        if not display.tasks:
+            display.stop()
+
+
+@cache
+def _display() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    label = TextColumn("{task.description}", markup=False)
+    columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    return Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
