@@ -45,6 +45,12 @@ class Graph:
     def __post_init__(self) -> None:
         if self.nodes == 0:
             raise InputError(f"{self.name} has no nodes.")
+        if self.features is not None and (at := _first_non_finite(self.features)):
+            node = at[0] if self.ids is None else self.ids[at[0]]
+            raise InputError(
+                f"{self.name} has NaN or infinite features, first at node {node}, column {at[1]}. "
+                "Fill them in or drop the column."
+            )
 
     @property
     def nodes(self) -> int:
@@ -60,8 +66,12 @@ class Graph:
         digest = hashlib.sha256()
         a = self.adjacency
         for part, dtype in ((a.indptr, "<i8"), (a.indices, "<i8"), (a.data, "<f8")):
-            digest.update(np.ascontiguousarray(part, dtype))
+            digest.update(np.ascontiguousarray(part, dtype).data)
         return digest.hexdigest()
+
+    @property
+    def classes(self) -> int:
+        return 0 if self.labels is None else int(self.labels.max()) + 1
 
     def degrees(self, operator: Operator) -> np.ndarray:
         """The diagonal of D: row sums of A + I for `gcn`, and of A for `sym`."""
@@ -110,3 +120,11 @@ def _weighted(nodes: int, low: np.ndarray, high: np.ndarray, weights: np.ndarray
             f"{weights[first[edge[at]]]} and {weights[at]}. Give each edge one weight."
         )
     return sp.csr_array((weights[first], (low[first], high[first])), shape=(nodes, nodes))
+
+
+def _first_non_finite(matrix: np.ndarray | sp.csr_array) -> tuple[int, int] | None:
+    if np.isfinite(matrix if isinstance(matrix, np.ndarray) else matrix.data).all():
+        return None
+    entries = sp.coo_array(matrix)
+    at = np.argmin(np.isfinite(entries.data))
+    return int(entries.row[at]), int(entries.col[at])
