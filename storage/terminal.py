@@ -69,4 +69,4 @@ def _display() -> "Progress":
 
     label = TextColumn("{task.description}", markup=False)
     columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    return Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    return Progress(*columns, console=Console(file=sys.stderr), transient=True, redirect_stdout=False)

@@ -40,7 +40,7 @@ def read_attributes(root: Path) -> dict[str, Any]:
         if (version := attributes["format_version"]) > FORMAT_VERSION:
             raise StoreError(
                 f"{root} is from a newer release: its format is {version}, and this release reads "
-                f"{FORMAT_VERSION}. Upgrade eigen-service."
+                f"{FORMAT_VERSION}. Upgrade eigen-service, or compute it again with --overwrite."
             )
         found = (document["zarr_format"], document["node_type"], attributes.pop("checksum"))
     except FileNotFoundError:

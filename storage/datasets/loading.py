@@ -1,0 +1,77 @@
+"""From a name to a graph: download what is missing, then convert it or reuse the converted copy."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from storage.datasets.converted import content_key, load_copy, save_copy
+from storage.datasets.integrity import is_whole
+from storage.datasets.registry import SOURCES, canonical_name, missing_files, raw_folder
+from storage.datasets.source import Source
+from storage.errors import InputError, ResourceError
+from storage.graph import Graph
+from storage.terminal import progress
+
+log = logging.getLogger(__name__)
+
+
+def load_dataset(name: str, data_root: Path | None = None) -> Graph:
+    """The named graph with its features, labels and splits. `data_root` defaults to the user's cache."""
+    name = canonical_name(name)
+    source = SOURCES[name]
+    folder = raw_folder(source, data_root)
+    if source.memory:
+        _check_memory(name, source.memory)
+    if missing := missing_files(source, folder):
+        _fetch(name, source, folder, missing)
+    try:
+        graph = _load(name, source, folder)
+    except InputError:
+        # Proving big files whole takes as long as parsing them, so it waits for a failure.
+        if not (damaged := [file for file in source.files if not is_whole(folder / file)]):
+            raise
+        for file in damaged:
+            log.warning("%s is cut off or damaged.", folder / file)
+        _fetch(name, source, folder, damaged)
+        graph = _load(name, source, folder)
+    if source.edges not in (None, graph.edges):
+        log.warning("%s has %d edges in %s, and %d as published.", name, graph.edges, folder, source.edges)
+    return graph
+
+
+def _load(name: str, source: Source, folder: Path) -> Graph:
+    files = [folder / file for file in source.files]
+    key = content_key(files)
+    if graph := load_copy(name, key):
+        return graph
+    try:
+        with progress(f"Converting {name}"):
+            graph = replace(source.read(folder), name=name, metric=source.metric)
+    except (MemoryError, ImportError):
+        raise
+    except Exception as error:  # third-party parsers fail in ways of their own on a bad file
+        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        raise InputError(
+            f"Cannot read {name} from {folder} ({cause}). "
+            "Correct its files, or delete them to download them again."
+        ) from error
+    if content_key(files) == key:  # or a file changed while it was read
+        save_copy(name, key, graph)
+    return graph
+
+
+def _fetch(name: str, source: Source, folder: Path, files: list[str]) -> None:
+    from storage.datasets.download import fetch
+
+    log.info("Downloading %s into %s", name, folder)
+    fetch(source, folder, files)
+
+
+def _check_memory(name: str, needed: int) -> None:
+    import psutil
+
+    if needed > (total := psutil.virtual_memory().total):
+        raise ResourceError(
+            f"Loading {name} needs more than {needed / 1e9:.0f} GB of memory, "
+            f"and this machine has {total / 1e9:.0f} GB."
+        )

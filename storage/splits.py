@@ -1,0 +1,33 @@
+"""Seeded splits, for labelled graphs that come without any. Split i is drawn with seed i."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from storage.graph import Splits
+
+
+def per_class(labels: np.ndarray, train: int = 20, val: int = 30, count: int = 10) -> Splits:
+    """So many nodes of each class for training and then validation, or all that it has. The rest test."""
+    classes = [np.flatnonzero(labels == label) for label in np.unique(labels[labels >= 0])]
+    return _draw(len(labels), classes, train, train + val, count)
+
+
+def by_share(labels: np.ndarray, train: float = 0.48, val: float = 0.32, count: int = 10) -> Splits:
+    """These shares of the labelled nodes for training and validation. The rest test."""
+    labelled = np.flatnonzero(labels >= 0)
+    return _draw(
+        len(labels), [labelled], int(train * len(labelled)), int((train + val) * len(labelled)), count
+    )
+
+
+def _draw(nodes: int, groups: Sequence[np.ndarray], train_end: int, val_end: int, count: int) -> Splits:
+    masks = np.zeros((3, count, nodes), bool)
+    for seed in range(count):
+        rng = np.random.default_rng(seed)
+        for group in groups:
+            for mask, members in zip(
+                masks, np.split(rng.permutation(group), [train_end, val_end]), strict=True
+            ):
+                mask[seed, members] = True
+    return Splits(*masks)
