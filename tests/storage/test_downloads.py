@@ -1,0 +1,153 @@
+"""Downloads, against a server on loopback."""
+
+import os
+import shutil
+import socket
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
+
+import pytest
+
+from storage.datasets import catalogue, load_dataset, pyg
+from storage.datasets.registry import SOURCES
+from storage.errors import InputError, ResourceError
+from tests.storage import raw_files as raw
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        file = self.server.folder / self.path[1:]
+        if not file.exists():
+            self.send_error(404)
+            return
+        content = file.read_bytes()
+        fault = self.server.faults.pop() if self.server.faults else None
+        self.send_response(200)
+        if fault in (None, "cut"):
+            self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write({None: content, "page": b"<html>Quota exceeded</html>\n"}.get(fault, content[:-10]))
+
+    def log_message(self, *_):
+        pass
+
+
+def point_at(port, monkeypatch):
+    for name in ("texas", "ogbn-arxiv"):
+        source = SOURCES[name]
+        files = {
+            file: f"http://127.0.0.1:{port}/{url.rsplit('/', 1)[1]}" for file, url in source.files.items()
+        }
+        monkeypatch.setitem(SOURCES, name, replace(source, files=files))
+
+
+@pytest.fixture
+def server(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("served")
+    raw.webkb(folder)
+    raw.ogb_csv(folder / "arxiv")
+    shutil.make_archive(folder / "arxiv", "zip", folder, "arxiv")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.folder, server.requests, server.faults = folder, [], []
+        point_at(server.server_port, monkeypatch)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # bound but not listening, so it refuses
+        point_at(closed.getsockname()[1], monkeypatch)
+        yield
+
+
+def files_in(folder):
+    return {file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()}
+
+
+@pytest.mark.parametrize(("name", "requests"), [("texas", 12), ("ogbn-arxiv", 1)])
+def test_what_is_missing_is_downloaded_once(server, tmp_path, name, requests):
+    assert [load_dataset(name, tmp_path).edges for _ in range(2)] == [raw.NODES] * 2
+    assert len(server.requests) == requests
+    assert files_in(tmp_path / SOURCES[name].folder) == set(SOURCES[name].files)
+    assert {entry.name for entry in catalogue(tmp_path) if entry.present} == {"digits", name}
+
+
+@pytest.mark.parametrize("name", ["texas", "ogbn-arxiv"])
+@pytest.mark.parametrize("fault", ["cut", "cut with no length", "page"])
+def test_a_bad_transfer_is_tried_again_and_never_kept(server, tmp_path, name, fault):
+    server.faults = [fault] * 4
+    with pytest.raises(InputError, match="no whole file"):
+        load_dataset(name, tmp_path)
+    assert not files_in(tmp_path)
+    assert load_dataset(name, tmp_path).edges == raw.NODES
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("texas", "out1_graph_edges.txt"), ("ogbn-arxiv", "raw/edge.csv.gz")]
+)
+def test_a_cut_off_raw_file_is_named_and_fetched_again(server, tmp_path, name, file, caplog):
+    expected = load_dataset(name, tmp_path).fingerprint
+    path = tmp_path / SOURCES[name].folder / file
+    os.truncate(path, path.stat().st_size - 3)
+    server.requests.clear()
+    assert load_dataset(name, tmp_path).fingerprint == expected
+    assert f"{path} is cut off" in caplog.text
+    assert len(server.requests) == 1
+
+
+def test_a_cut_off_zip_left_by_the_ogb_package_is_ignored(server, tmp_path):
+    (tmp_path / "arxiv.zip").write_bytes((server.folder / "arxiv.zip").read_bytes()[:100])
+    assert load_dataset("ogbn-arxiv", tmp_path).edges == raw.NODES
+
+
+def test_a_file_that_is_gone_from_the_server(server, tmp_path):
+    (server.folder / "texas_split_0.6_0.2_9.npz").unlink()
+    with pytest.raises(InputError, match=r"Not Found.*them: texas_split_0.6_0.2_9.npz from"):
+        load_dataset("texas", tmp_path)
+
+
+def test_a_download_that_cannot_fit(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10))
+    with pytest.raises(ResourceError, match="MB of disk"):
+        load_dataset("ogbn-arxiv", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["texas", "ogbn-arxiv"])
+def test_offline_says_which_files_to_put_where(offline, tmp_path, name):
+    with pytest.raises(InputError, match="refused") as error:
+        load_dataset(name, tmp_path)
+    message = str(error.value)
+    assert all(part in message for part in (str(tmp_path / SOURCES[name].folder), *SOURCES[name].files))
+    assert "\n" not in message
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", [name for name in pyg.SOURCES if name != "cornell-pre2022"])
+def test_urls_are_those_of_pyg(name, tmp_path, monkeypatch):
+    """Runs each class up to its download step, with every way it fetches replaced by a list."""
+    from torch_geometric import datasets
+    from torch_geometric.data import download
+    from torch_geometric.io import fs
+
+    source, asked = SOURCES[name], set()
+    dataset = getattr(datasets, source.read.dataset)
+
+    def record(url, folder, *_, **__):
+        asked.add((url, folder))
+
+    def stop(_):
+        raise StopIteration
+
+    monkeypatch.setattr(f"{dataset.__module__}.download_url", record, raising=False)
+    monkeypatch.setattr(download, "download_url", record)
+    monkeypatch.setattr(fs, "cp", record)
+    monkeypatch.setattr(dataset, "process", stop)
+    with pytest.raises(StopIteration):
+        dataset(str(tmp_path / source.read.dataset), **source.read.options)
+    assert asked == {(url, str(tmp_path / source.folder)) for url in source.files.values()}
