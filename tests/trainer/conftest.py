@@ -1,0 +1,53 @@
+import pytest
+import torch
+from click.testing import CliRunner
+
+from tests.trainer.oracles import communities, dense_store
+from trainer.cli import main
+from trainer.placement import Placement
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    """120 nodes in 3 classes, with sparse features and 3 splits."""
+    return dense_store(tmp_path_factory.mktemp("store") / "eig.zarr", communities(), 24)
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(Placement(CPU), id="kernels"),
+        # float64 takes the GPU's code path on the CPU.
+        pytest.param(Placement(CPU, torch.float64), id="resident"),
+        pytest.param(Placement(CPU, torch.float64, budget=0), id="streamed"),
+        *(
+            pytest.param(
+                Placement(torch.device("cuda", 0), budget=budget),
+                id=name,
+                marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device"),
+            )
+            for name, budget in (("cuda", None), ("cuda-streamed", 0))
+        ),
+    ]
+)
+def placement(request):
+    return request.param
+
+
+@pytest.fixture
+def trainer(tmp_path, monkeypatch):
+    """Runs the command in an empty folder. With `fails`, checks for one line of error and returns it."""
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+
+    def invoke(*arguments, fails=False):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert (result.exit_code != 0) == fails, result.output
+        if not fails:
+            return result
+        assert result.stdout == ""
+        assert result.stderr.splitlines()[-1].startswith("Error: ")
+        return result.stderr.splitlines()[-1]
+
+    return invoke

@@ -1,0 +1,95 @@
+"""The compiled kernels against NumPy and SciPy."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from trainer.filters.sparse import Sparse
+from trainer.kernels import tall
+from trainer.layers import dropout
+from trainer.placement import Placement
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+@given(seeds, st.integers(1, 400), st.integers(1, 300), st.sampled_from([3, 7, 13]), st.integers(1, 4))
+def test_tall_products_use_just_the_rows_and_columns_asked_for(seed, nodes, columns, classes, count):
+    rng = np.random.default_rng(seed)
+    # NaN around U shows any read outside it.
+    padded = np.full((nodes + 2, columns + 40), np.nan, np.float32)
+    u = padded[1:-1, 20:-20]
+    u[:] = rng.normal(size=u.shape)
+    down, across = rng.integers(1, nodes + 1), rng.integers(1, columns + 1)
+    corners = [(r, c) for r in range(0, nodes, max(down, 50)) for c in range(0, columns, max(across, 30))]
+    tiles = [tall.Tile(r, c, u[r : r + max(down, 50), c : c + max(across, 30)]) for r, c in corners]
+    masks, reach = rng.random((count, nodes)) < rng.random(), rng.integers(0, columns + 1, count)
+    widths = np.array([np.clip(reach - tile.column, 0, tile.data.shape[1]) for tile in tiles])
+    own = u * masks[:, :, None] * (np.arange(columns) < reach[:, None, None])
+    z, w = (
+        rng.normal(size=shape).astype("f4") for shape in [(count, nodes, classes), (count, classes, columns)]
+    )
+
+    rows = tall.RowLists.of(masks)
+    projected = tall.project(tiles, widths, rows, torch.from_numpy(z), columns)
+    np.testing.assert_allclose(projected, z.mT @ own, atol=2e-4)
+    np.testing.assert_allclose(tall.expand(tiles, widths, rows, torch.from_numpy(w)), own @ w.mT, atol=2e-4)
+
+
+@given(seeds, st.integers(1, 90), st.integers(1, 90), st.integers(1, 140), st.sampled_from([0, 0.02, 0.3]))
+def test_sparse_product_and_its_gradients(seed, rows, columns, width, density):
+    rng = np.random.default_rng(seed)
+    matrix = sp.random_array((rows, columns), density=density, format="csr", dtype=np.float32, rng=rng)
+    dense, bias, grad = (
+        torch.from_numpy(rng.normal(size=shape).astype("f4")).requires_grad_()
+        for shape in [(columns, width), width, (rows, width)]
+    )
+    ours = Sparse.of(matrix, Placement.named("cpu")).times(dense, bias)
+    plain = torch.from_numpy(matrix.toarray()) @ dense + bias
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(out, (dense, bias), grad) for out in (ours, plain)))
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
+def test_dropout_is_unbiased_and_uncorrelated(rate):
+    torch.manual_seed(0)
+    first, second = (dropout(torch.ones(4000, 64), rate, training=True) for _ in range(2))
+    torch.testing.assert_close(first.unique(), torch.tensor([0, 1 / (1 - rate)]))
+    kept, again = (first > 0).double().view(-1), (second > 0).double().view(-1)
+    noise = 4 / len(kept) ** 0.5
+    assert abs(kept.mean() - (1 - rate)) < noise
+    for other in (again, *(kept.roll(lag) for lag in (1, 2, 16, 64, 65))):
+        assert abs(np.corrcoef(kept, other)[0, 1]) < noise
+
+
+@pytest.mark.parametrize("relu", [False, True])
+def test_dropout_uses_one_mask_in_both_directions(relu):
+    torch.manual_seed(0)
+    x, grad = torch.randn(50, 37, requires_grad=True), torch.randn(37, 50).T
+    out = dropout(x, 0.3, training=True, relu=relu)
+    plain = (x.relu() if relu else x) * (out != 0) / 0.7
+    assert (out != 0).double().mean() == pytest.approx(0.35 if relu else 0.7, abs=0.04)
+    torch.testing.assert_close(out, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(y, x, grad) for y in (out, plain)))
+
+
+def test_kernels_on_a_processor_with_narrow_vectors():
+    script = """
+import torch
+from trainer.kernels import simd, tall
+u, z, w = torch.randn(70, 45), torch.randn(1, 70, 5), torch.randn(1, 5, 45)
+rows = tall.RowLists.of(torch.ones(1, 70).bool().numpy())
+plan = [tall.Tile(0, 0, u.numpy())], torch.tensor([[45]]).numpy(), rows
+torch.testing.assert_close(tall.project(*plan, z, 45), z.mT @ u, atol=1e-4, rtol=0)
+torch.testing.assert_close(tall.expand(*plan, w), u @ w.mT, atol=1e-4, rtol=0)
+print(simd.LANES)
+"""
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert done.stdout == "4\n", done.stderr

@@ -1,0 +1,132 @@
+"""A safetensors file per fit: its best weights and history, and while it runs, all it needs to go on."""
+
+import json
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from storage.errors import InputError
+from storage.store import Store
+from trainer.config import FORMAT_VERSION, check_version
+from trainer.fitting.fit import Epoch, Fit, FitSpec, Status
+from trainer.folders import replacing
+from trainer.models import model_type
+from trainer.models.base import Model
+from trainer.problem import Problem
+
+FOLDER = "checkpoints"
+SUFFIX = ".safetensors"
+_KEY = "eigen-service-checkpoint"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a fit was trained on."""
+
+    store: str
+    graph: str
+    fingerprint: str
+    operator: str
+    features: int
+    classes: int
+
+    @classmethod
+    def of(cls, store: Store, classes: int) -> "Origin":
+        graph, path = store.graph, str(store.path.absolute())
+        assert graph.features is not None
+        return cls(
+            path, graph.name, store.fingerprint, store.spectrum.operator, graph.features.shape[1], classes
+        )
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A checkpoint's description. Its tensors stay on disk until they are needed."""
+
+    path: Path
+    spec: FitSpec
+    origin: Origin
+    status: Status
+    best_epoch: int
+    val_score: float
+    seconds: float
+    """How long the run had trained when this was written."""
+
+    @classmethod
+    def write(cls, path: Path, fit: Fit, seconds: float) -> None:
+        tensors = {f"best/{name}": weight for name, weight in fit.best_weights.items()}
+        tensors["history/epochs"] = torch.tensor(fit.history, dtype=torch.float64)
+        if fit.status == "running":
+            tensors |= {f"present/{name}": weight for name, weight in fit.weights.items()}
+            tensors["stream/state"] = fit.stream.generator.get_state()
+            for number, optimizer in enumerate(fit.optimizers):
+                for parameter, state in optimizer.state_dict()["state"].items():
+                    tensors |= {f"optimizer{number}/{parameter}.{name}": state[name] for name in state}
+        about = {
+            "format_version": FORMAT_VERSION,
+            "spec": asdict(fit.spec),
+            "origin": asdict(Origin.of(fit.problem.store, fit.problem.classes)),
+            "status": fit.status,
+            "best_epoch": fit.best_epoch,
+            "val_score": fit.best.val_score,
+            "seconds": seconds,
+        }
+        on_host = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+        with replacing(path) as partial:
+            partial.write_bytes(safetensors.torch.save(on_host, {_KEY: json.dumps(about)}))
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                about = json.loads(file.metadata()[_KEY])
+            check_version(about.pop("format_version"), path)
+            spec = about.pop("spec")
+            settings = model_type(spec["model"]).settings_type.parse(spec.pop("settings"))
+            return cls(path, FitSpec(settings=settings, **spec), Origin(**about.pop("origin")), **about)
+        except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{path} is damaged, or is not a checkpoint from `trainer run`.") from error
+
+    def best_model(self, problem: Problem) -> Model:
+        model = self.spec.build(problem)
+        self._load(model, self._groups()["best"])
+        return model.eval()
+
+    def restore(self, fit: Fit) -> None:
+        """Put a new fit where this one was, so that it goes on as if it had never stopped."""
+        groups = self._groups()
+        fit.history = [Epoch(*row) for row in groups["history"]["epochs"].tolist()]
+        fit.status, fit.best_epoch = self.status, self.best_epoch
+        if self.status != "running":
+            return
+        self._load(fit.model, groups["present"])
+        for name, weight in fit.best_weights.items():
+            weight.copy_(groups["best"][name])
+        fit.stream.generator.set_state(groups["stream"]["state"])
+        for number, optimizer in enumerate(fit.optimizers):
+            state: dict[int, dict[str, Any]] = defaultdict(dict)
+            for key, tensor in groups[f"optimizer{number}"].items():
+                parameter, name = key.split(".", 1)
+                state[int(parameter)][name] = tensor
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+        for epoch in range(len(fit.history)):
+            fit.decay_rates(epoch)
+
+    def _load(self, model: Model, weights: dict[str, Tensor]) -> None:
+        try:
+            model.load_state_dict(weights)
+        except RuntimeError as error:
+            raise InputError(f"{self.path} is damaged: its weights do not fit its settings.") from error
+
+    def _groups(self) -> dict[str, dict[str, Tensor]]:
+        groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for key, tensor in safetensors.torch.load_file(self.path).items():
+            group, _, name = key.partition("/")
+            groups[group][name] = tensor.clone()  # the original maps a file that is about to be replaced
+        return groups

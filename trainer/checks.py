@@ -1,0 +1,71 @@
+"""Whether a store can be trained on. Nothing here needs torch, so a refusal comes at once."""
+
+import numpy as np
+import scipy.sparse as sp
+import xxhash
+
+from storage.errors import InputError
+from storage.graph import Splits
+from storage.store import Store
+
+
+def check_features(store: Store) -> None:
+    x = store.graph.features
+    if x is None or x.shape[1] == 0:
+        raise InputError(f"{store.path} has no node features. Compute it from a data set that has them.")
+
+
+def supervision(store: Store) -> tuple[np.ndarray, Splits]:
+    """The store's labels and splits."""
+    labels, splits = store.graph.labels, store.graph.splits
+    if labels is None or labels.max() < 0:
+        raise InputError(f"{store.path} has no labels to train on. Compute it from a data set that has them.")
+    if splits is None or len(splits) == 0:
+        raise InputError(f"{store.path} has no splits to train on. Compute it from a data set that has them.")
+    return labels, splits
+
+
+def trainable_splits(store: Store, wanted: list[int] | None) -> list[int]:
+    """The wanted splits, or all of them, once it is clear that each can be trained on."""
+    labels, splits = supervision(store)
+    check_features(store)
+    chosen = list(range(len(splits))) if wanted is None else wanted
+    for split in chosen:
+        if split >= len(splits):
+            raise InputError(f"There is no split {split}: {store.path} has splits 0 to {len(splits) - 1}.")
+        for role, masks in (("training", splits.train), ("validation", splits.val)):
+            if not (labels[masks[split]] >= 0).any():
+                raise InputError(f"Split {split} has no labelled {role} nodes. Leave it out with --splits.")
+    return chosen
+
+
+def holds(store: Store, k: int) -> bool:
+    """A store with the whole spectrum serves any k."""
+    spectrum = store.spectrum
+    return k <= spectrum.k or sum(len(end.values) for end in spectrum.ends.values()) == store.graph.nodes
+
+
+def check_k(store: Store, k: int) -> None:
+    if not holds(store, k):
+        raise InputError(
+            f"k is {k}, but {store.path} holds {store.spectrum.k} pairs per end. "
+            "Use a lower k, or compute a larger store."
+        )
+
+
+def check_metric(store: Store, metric: str, split: int) -> None:
+    labels, splits = supervision(store)
+    if metric == "roc_auc" and labels.max() != 1:
+        raise InputError(f"roc_auc needs 2 classes, and {store.path} has {labels.max() + 1}. Use macro_f1.")
+    if metric == "roc_auc" and not np.isin([0, 1], labels[splits.val[split]]).all():
+        raise InputError(f"roc_auc needs both classes among split {split}'s validation nodes. Use macro_f1.")
+
+
+def data_fingerprint(store: Store) -> str:
+    """A hash of all that a run reads. The store's own fingerprint covers the edges only."""
+    (labels, splits), x = supervision(store), store.graph.features
+    features = (x.indptr, x.indices, x.data) if isinstance(x, sp.csr_array) else (x,)
+    digest = xxhash.xxh3_128(f"{store.fingerprint} {store.spectrum.operator}".encode())
+    for array in (*features, labels, splits.train, splits.val, splits.test):
+        digest.update(np.ascontiguousarray(array))  # type: ignore[arg-type]
+    return digest.hexdigest()

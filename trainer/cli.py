@@ -1,0 +1,122 @@
+"""The `trainer` command. Imports wait until they are needed, so that help and refusals come at once."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from storage.terminal import Commands
+
+if TYPE_CHECKING:
+    from storage.store import Store
+    from trainer.config import Config
+
+PATH = click.Path(path_type=Path)
+COUNT = click.IntRange(min=1)
+
+
+def _split_numbers(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
+    try:
+        return None if text in (None, "all") else [int(part) for part in str(text).split(",")]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a list of split numbers, such as 0,1,2.") from None
+
+
+device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+
+
+def training_options(command: Callable) -> Callable:
+    options = [
+        click.option("--store", type=PATH, required=True, help="A store from `eigen-service compute`."),
+        click.option("--model", help="The model's name.  [default: ppgnn]"),
+        click.option("--k", type=COUNT, help="Eigenpairs per end.  [default: the store's]"),
+        click.option("--splits", callback=_split_numbers, metavar="0,1,2", help="[default: all]"),
+        click.option("--seed", type=click.IntRange(min=0), help="The first seed.  [default: 0]"),
+        click.option("--repeats", type=COUNT, help="Seeds on each split.  [default: 1]"),
+        click.option("--epochs", type=COUNT, help="The most epochs of one fit.  [default: 1000]"),
+        click.option("--set", "assigned", multiple=True, metavar="NAME=VALUE", help="A setting; may repeat."),
+        device_option,
+        click.option("--no-cuda-graphs", is_flag=True, help="Launch every GPU kernel separately."),
+        click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group(cls=Commands)
+def main() -> None:
+    """Train spectral graph networks on the eigenpairs in a store."""
+
+
+@main.command()
+@training_options
+@click.option("--config", type=PATH, help="A JSON or TOML configuration, which the other options override.")
+@click.option("--out", type=PATH, help="The run folder.  [default: runs/GRAPH-MODEL-N]")
+def run(device: str, no_cuda_graphs: bool, out: Path | None, as_json: bool, **options: Any) -> None:
+    """Train a model on each split, and print its mean and standard deviation.
+
+    Repeat the command to resume an interrupted run.
+    """
+    store, config = _read_input(**options)
+
+    from trainer.placement import Placement
+    from trainer.run import run
+
+    result = run(store, config, Placement.named(device, not no_cuda_graphs), out)
+    click.echo(json.dumps(result.table()) if as_json else result)
+
+
+@main.command()
+@click.argument("source", type=PATH)
+@click.option("--store", type=PATH, help="A store of the same graph.  [default: the one trained on]")
+@click.option("--split", type=int, help="Use this split's model.  [default: the best on validation]")
+@click.option(
+    "--out", type=PATH, default="predictions.csv", show_default=True, help="A .csv or .parquet file."
+)
+@click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
+@device_option
+def predict(
+    source: Path, store: Path | None, split: int | None, out: Path, overwrite: bool, device: str
+) -> None:
+    """Write every node's id, class and probabilities.
+
+    SOURCE is a run folder, a sweep folder or one checkpoint.
+    """
+    from storage.store import open_store
+    from trainer.tables import check_destination, write_table
+
+    check_destination(out, overwrite)
+    opened = open_store(store) if store else None
+
+    from trainer.placement import Placement
+    from trainer.predict import choose_checkpoint, predict
+
+    table = predict(choose_checkpoint(source, split), opened, Placement.named(device))
+    write_table(table, out)
+    click.echo(f"Wrote {len(table):,} predictions to {out}")
+
+
+def _read_input(
+    store: Path,
+    assigned: tuple[str, ...],
+    k: int | None,
+    epochs: int | None,
+    config: Path | None = None,
+    **options: Any,
+) -> tuple["Store", "Config"]:
+    """The store and the configuration, checked as far as they can be without torch."""
+    from storage.store import open_store
+    from trainer.checks import trainable_splits
+    from trainer.config import Config
+    from trainer.settings import assignments
+
+    shortcuts = {name: value for name, value in (("k", k), ("epochs", epochs)) if value}
+    merged = (Config.read(config) if config else Config()).overridden(
+        assignments(assigned) | shortcuts, **options
+    )
+    opened = open_store(store)
+    trainable_splits(opened, merged.splits)
+    return opened, merged

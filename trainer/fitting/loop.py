@@ -1,0 +1,68 @@
+"""Training a queue of fits, as many at a time as is useful and fits in memory."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+
+import torch
+
+from storage.errors import ResourceError
+from trainer.filters.sparse import Sparse
+from trainer.fitting.batch import Batch
+from trainer.fitting.fit import Fit
+from trainer.fitting.replay import Replay, worth_replaying
+from trainer.problem import Problem
+
+MOST_FITS = {"cpu": 20, "cuda": 100}
+"""More fits side by side gain nothing, since the passes are already bound by arithmetic."""
+STEPS_PER_LOOK = {"cpu": 1, "cuda": 25}
+"""Looking at a GPU's results stalls it, so a fit that has stopped may ride along for a few steps."""
+
+
+def train(problem: Problem, fits: Sequence[Fit], steps_per_look: int | None = None) -> Iterator[list[Fit]]:
+    """Train until no fit is running. Yields the current batch whenever its histories are up to date.
+
+    The caller may then save fits, or stop one by changing its status. A stopped fit's place goes to the next.
+    """
+    steps = steps_per_look or STEPS_PER_LOOK[problem.placement.device.type]
+    with on_device(problem):
+        width = batch_width(problem, max(fit.settings.hidden for fit in fits))
+        while members := [fit for fit in fits if fit.status == "running"][:width]:
+            batch = Batch(problem, members)
+            step = Replay(batch) if worth_replaying(problem) else batch.step
+            while all(fit.status == "running" for fit in members):
+                results = []
+                for ahead in range(min(steps, *(f.settings.epochs + 1 - len(f.history) for f in members))):
+                    for fit in members:
+                        fit.decay_rates(len(fit.history) + ahead)
+                    results.append(step())
+                batch.record(results)
+                yield members
+
+
+def batch_width(problem: Problem, hidden: int) -> int:
+    """How many fits to train at a time, from an estimate of the numbers that each holds at its peak."""
+    x, placement = problem.features, problem.placement
+    nodes, inputs = x.shape
+    dropped = 2 * len(x.values) if isinstance(x, Sparse) else nodes * inputs
+    numbers = dropped + nodes * (3 * hidden + 16 * problem.classes) + 5 * hidden * (inputs + problem.classes)
+    need = numbers * placement.dtype.itemsize
+    _ = problem.basis  # checks the store's files, and takes its share of a card
+    if need > (free := placement.free_bytes()):
+        raise ResourceError(
+            f"One fit needs about {need / 1e9:,.1f} GB on {placement.device}, "
+            f"and {free / 1e9:,.1f} GB is free. "
+            "Lower the setting hidden, or use a device with more memory."
+        )
+    return max(1, min(MOST_FITS[placement.device.type], free // 2 // need))
+
+
+@contextmanager
+def on_device(problem: Problem) -> Iterator[None]:
+    """Make the problem's card the current one, and report a full card in one line."""
+    placement = problem.placement
+    try:
+        with torch.cuda.device(placement.device) if placement.cuda else nullcontext():
+            yield
+    except torch.OutOfMemoryError as error:
+        message = f"{placement.device} ran out of memory. Use fewer --splits, a lower --k or --device cpu."
+        raise ResourceError(message) from error

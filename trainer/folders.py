@@ -1,0 +1,101 @@
+"""Output folders. Each belongs to one run or sweep, which may return to it. Nothing else is written over."""
+
+import itertools
+import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import xxhash
+from filelock import FileLock, Timeout
+
+from storage.errors import InputError
+from trainer.config import FORMAT_VERSION, check_version, read_table
+
+MANIFEST = "manifest.json"
+RESULT = "result.json"
+_LOCK = ".lock"
+
+
+class TakenError(InputError):
+    """The folder holds something else, or is in use."""
+
+
+@contextmanager
+def claim(folder: Path, job: dict[str, Any]) -> Iterator[Path]:
+    """Hold a folder that is new, empty, or was made for the same job. The lock dies with the process."""
+    manifest = json.loads(json.dumps({"format_version": FORMAT_VERSION, **job}))
+    _check_ours(folder, manifest)  # before the lock file is left among someone's files
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / _LOCK, blocking=False).acquire()
+    except Timeout:
+        raise TakenError(f"Another process is writing to {folder}. Wait, or choose another --out.") from None
+    with held:
+        _check_ours(folder, manifest)
+        write_json(folder / MANIFEST, manifest)
+        yield folder
+
+
+@contextmanager
+def claim_numbered(stem: Path, job: dict[str, Any]) -> Iterator[Path]:
+    """The first of stem-1, stem-2, … that is free, or holds this job unfinished."""
+    with ExitStack() as stack:
+        for number in itertools.count(1):
+            folder = stem.with_name(f"{stem.name}-{number}")
+            if not (folder / RESULT).exists():
+                with suppress(InputError):
+                    stack.enter_context(claim(folder, job))
+                    break
+        yield folder
+
+
+def _check_ours(folder: Path, manifest: dict[str, Any]) -> None:
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise TakenError(f"{folder} is a file. Choose a new or empty folder for --out.")
+    found = read_table(folder / MANIFEST) if (folder / MANIFEST).is_file() else {}
+    if not {"format_version", "kind"} <= found.keys():
+        if any(entry.name != _LOCK and not entry.match(f".{MANIFEST}.*") for entry in folder.iterdir()):
+            raise TakenError(f"{folder} is not empty. Choose a new or empty folder for --out.")
+        return
+    check_version(found["format_version"], folder)
+    if found["kind"] != manifest["kind"]:
+        raise TakenError(f"{folder} holds a {found['kind']}. Choose another --out.")
+    if differing := [key for key in manifest if found.get(key) != manifest[key]]:
+        raise TakenError(
+            f"{folder} holds a {found['kind']} that differs in its {' and '.join(differing)}. "
+            "Repeat its command to resume it, or choose another --out."
+        )
+
+
+def folder_name(*parts: str) -> str:
+    """A graph's name comes from a file, and so must not steer a path."""
+    return "-".join(
+        "".join(c if c.isalnum() else "-" for c in part).strip("-")[:60] for part in parts
+    ).lower()
+
+
+def digest(table: dict[str, Any]) -> str:
+    return xxhash.xxh32_hexdigest(json.dumps(table, sort_keys=True).encode())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a name to write to. The file then becomes `path` in one step, so a crash leaves no half of it."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, table: dict[str, Any]) -> None:
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(table, indent=2, allow_nan=False) + "\n")

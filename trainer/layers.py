@@ -1,0 +1,61 @@
+"""Layers that are fast on sparse features and on the CPU. They draw from torch's global generator."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from trainer import kernels
+from trainer.filters.sparse import Sparse
+from trainer.kernels import masking
+
+Features = Tensor | Sparse
+
+
+def dropout(x: Tensor, rate: float, training: bool, relu: bool = False) -> Tensor:
+    """Dropout, after a ReLU if asked, in one pass over x."""
+    if not training or rate == 0:
+        return x.relu() if relu else x
+    if kernels.serves(x):
+        return _Dropout.apply(x, rate, int(torch.randint(2**63 - 1, ())), relu)
+    return nn.functional.dropout(x.relu() if relu else x, rate)
+
+
+class _Dropout(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, rate: float, key: int, relu: bool) -> Tensor:
+        out = masking.drop(x, rate, key, x if relu else None)
+        ctx.mask = (rate, key)
+        ctx.save_for_backward(out if relu else None)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        rate, key = ctx.mask
+        return masking.drop(grad, rate, key, *ctx.saved_tensors), None, None, None
+
+
+class Linear(nn.Module):
+    """Dropout, then an affine map. Sparse input is dropped on its non-zeros only, which is the same thing.
+
+    It starts as `nn.Linear` does, but the weight is (inputs, outputs): a sparse product reads it by rows.
+    """
+
+    def __init__(self, inputs: int, outputs: int, dropout: float, relu: bool = False) -> None:
+        """With `relu`, dense input passes through a ReLU first."""
+        super().__init__()
+        bound = 1 / math.sqrt(inputs)
+        self.weight = nn.Parameter(torch.empty(inputs, outputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound))
+        self.dropout, self.relu = dropout, relu
+
+    def forward(self, x: Features) -> Tensor:
+        if isinstance(x, Sparse):
+            return x.with_values(dropout(x.values, self.dropout, self.training)).times(self.weight, self.bias)
+        return torch.addmm(self.bias, dropout(x, self.dropout, self.training, self.relu), self.weight)
+
+
+def mlp(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Module:
+    """Dropout, linear, ReLU, dropout, linear."""
+    return nn.Sequential(Linear(inputs, hidden, dropout), Linear(hidden, outputs, dropout, relu=True))

@@ -1,0 +1,65 @@
+"""Losses and scores of many fits at once, computed on the device without waiting for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """The nodes that each of S fits is scored on, padded to one length."""
+
+    nodes: Tensor
+    """(S, m)."""
+    labels: Tensor
+    """(S, m), and -1 for padding."""
+
+    @classmethod
+    def of(cls, masks: np.ndarray, labels: np.ndarray, device: torch.device) -> "Targets":
+        masks = masks & (labels >= 0)
+        nodes = np.argsort(~masks, axis=1, kind="stable")[:, : max(1, masks.sum(axis=1).max())]
+        known = np.where(np.take_along_axis(masks, nodes, axis=1), labels[nodes], -1)
+        return cls(torch.as_tensor(nodes.copy(), device=device), torch.as_tensor(known, device=device))
+
+    def log_probabilities(self, logits: Tensor) -> Tensor:
+        """(S, n, C) → (S, C, m). With classes in the middle, the softmax vectorises over nodes."""
+        return logits.mT.gather(2, self.nodes[:, None].expand(-1, logits.shape[2], -1)).log_softmax(1)
+
+
+def loss(log_p: Tensor, labels: Tensor) -> Tensor:
+    """Mean cross-entropy, (S,)."""
+    each = torch.nn.functional.nll_loss(log_p, labels, ignore_index=-1, reduction="none")
+    return each.sum(1) / (labels >= 0).sum(1)
+
+
+def accuracy(log_p: Tensor, labels: Tensor) -> Tensor:
+    return (log_p.max(1).indices == labels).sum(1).double() / (labels >= 0).sum(1)
+
+
+def macro_f1(log_p: Tensor, labels: Tensor) -> Tensor:
+    """The mean F1 of the classes that are present or predicted, as in scikit-learn."""
+    predicted, known = log_p.max(1).indices, labels >= 0
+
+    def count(classes: Tensor, where: Tensor) -> Tensor:
+        return log_p.new_zeros(log_p.shape[:2], dtype=torch.float64).scatter_add_(1, classes, where.double())
+
+    sizes = count(predicted, known) + count(labels.clamp(min=0), known)
+    return (2 * count(predicted, predicted == labels) / sizes).nanmean(1)
+
+
+def roc_auc(log_p: Tensor, labels: Tensor) -> Tensor:
+    """The chance that a node of class 1 outranks one of class 0, with ties counting half."""
+    odds = log_p[:, 1] - log_p[:, 0]
+    negatives = odds.masked_fill(labels != 0, torch.inf).sort(1).values
+    beaten = torch.searchsorted(negatives, odds) + torch.searchsorted(negatives, odds, right=True)
+    return (beaten * (labels == 1)).sum(1).double() / (2 * (labels == 1).sum(1) * (labels == 0).sum(1))
+
+
+METRICS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "accuracy": accuracy,
+    "macro_f1": macro_f1,
+    "roc_auc": roc_auc,
+}

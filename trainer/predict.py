@@ -1,0 +1,83 @@
+"""Classes and probabilities for every node, from a checkpoint."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from storage.errors import InputError
+from storage.store import Store, open_store
+from trainer import checkpoints, folders
+from trainer.checkpoints import Checkpoint, Origin
+from trainer.checks import check_features, check_k
+from trainer.config import read_table
+from trainer.fitting.loop import on_device
+from trainer.models.base import logits
+from trainer.placement import Placement
+from trainer.problem import Problem
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+log = logging.getLogger(__name__)
+
+
+def choose_checkpoint(source: Path, split: int | None = None) -> Checkpoint:
+    """`source` is a checkpoint, or the folder of a run or sweep, which gives its best fit on validation."""
+    if not source.exists():
+        raise InputError(f"There is no run, sweep or checkpoint at {source}.")
+    folder = source
+    if (source / folders.RESULT).is_file():
+        folder = source / read_table(source / folders.RESULT).get("run", "")
+    paths = (
+        sorted((folder / checkpoints.FOLDER).glob(f"*{checkpoints.SUFFIX}")) if source.is_dir() else [source]
+    )
+    usable = [each for each in map(Checkpoint.read, paths) if each.status != "diverged"]
+    if not usable:
+        raise InputError(f"{source} holds no trained model. Name the folder of a finished run or sweep.")
+    if not (wanted := [each for each in usable if split in (None, each.spec.split)]):
+        splits = ", ".join(map(str, sorted({each.spec.split for each in usable})))
+        raise InputError(f"{source} has no model for split {split}. Choose from: {splits}.")
+    return max(wanted, key=lambda each: each.val_score)
+
+
+def predict(checkpoint: Checkpoint, store: Store | None, placement: Placement) -> "pa.Table":
+    """Columns id, class, p_0, p_1, … The store defaults to the one that the checkpoint was trained on."""
+    import pyarrow as pa
+
+    store = store or open_store(checkpoint.origin.store)
+    k = checkpoint.spec.settings.k or store.spectrum.k
+    _check_same_graph(checkpoint, store)
+    check_k(store, k)
+    log.info(f"Predicting with {checkpoint.path}, epoch {checkpoint.best_epoch}.")
+    z = best_logits(Problem(store, placement, k, checkpoint.origin.classes), checkpoint)
+    ids = np.arange(store.graph.nodes) if store.graph.ids is None else store.graph.ids
+    columns = {f"p_{c}": p for c, p in enumerate(z.softmax(1).T.contiguous().numpy())}
+    return pa.table(
+        {"id": ids if ids.dtype.kind in "iu" else ids.tolist(), "class": z.argmax(1).numpy(), **columns}
+    )
+
+
+def best_logits(problem: Problem, checkpoint: Checkpoint) -> Tensor:
+    """(n, C), on the host."""
+    with on_device(problem), torch.no_grad():
+        return logits(problem, [checkpoint.best_model(problem)(problem.features)], 0)[0].cpu()
+
+
+def _check_same_graph(checkpoint: Checkpoint, store: Store) -> None:
+    then = checkpoint.origin
+    if then.fingerprint != store.fingerprint:
+        raise InputError(
+            f"{checkpoint.path} was trained on another graph ({then.graph}): the nodes or edges of "
+            f"{store.path} differ. Use the store it was trained on, or train on this one."
+        )
+    check_features(store)
+    now = Origin.of(store, then.classes)
+    if (then.operator, then.features) != (now.operator, now.features):
+        raise InputError(
+            f"{checkpoint.path} was trained with operator {then.operator} and {then.features:,} features, "
+            f"but {store.path} has {now.operator} and {now.features:,}. Train on this store."
+        )

@@ -1,0 +1,55 @@
+"""A store as models see it: features, Ã and U, each put on the device once and only if it is used."""
+
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from storage.store import Store
+from trainer.bands import Band, bands
+from trainer.filters.basis import Basis, Layout, place
+from trainer.filters.sparse import Sparse
+from trainer.layers import Features
+from trainer.placement import Placement
+
+SPARSE_BELOW = 0.25
+"""The share of non-zeros under which a sparse product beats a dense one."""
+
+
+class Problem:
+    """Shared by the fits of a run or a sweep. Models get no labels from it, only the number of classes."""
+
+    def __init__(self, store: Store, placement: Placement, k: int, classes: int | None = None) -> None:
+        """`k` is the most pairs per end that any model will ask for."""
+        self.store, self.graph, self.placement, self.k = store, store.graph, placement, k
+        if classes is None:
+            assert self.graph.labels is not None
+            classes = int(self.graph.labels.max()) + 1
+        self.classes = classes
+
+    @cached_property
+    def features(self) -> Features:
+        x = self.graph.features
+        assert x is not None
+        filled = x.nnz if isinstance(x, sp.csr_array) else np.count_nonzero(x)
+        if filled < SPARSE_BELOW * x.shape[0] * x.shape[1]:
+            return Sparse.of(sp.csr_array(x), self.placement)
+        dense = x.toarray() if isinstance(x, sp.csr_array) else x
+        return torch.as_tensor(dense, dtype=self.placement.dtype, device=self.placement.device)
+
+    @cached_property
+    def operator(self) -> Sparse:
+        """The matrix whose eigenpairs the store holds."""
+        return Sparse.of(self.graph.operator(self.store.spectrum.operator), self.placement, symmetric=True)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.store.spectrum, self.k)
+
+    @cached_property
+    def basis(self) -> Basis:
+        return place(self.layout, self.placement)
+
+    def bands(self, k: int | None) -> tuple[Band, Band]:
+        return bands(self.store.spectrum, k or self.k, self.layout.top)

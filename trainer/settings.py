@@ -1,0 +1,100 @@
+"""Hyperparameters: what each means, which values it takes, and how text becomes one."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from storage.errors import InputError
+
+
+@dataclass(frozen=True)
+class Valid:
+    """A set of values, and its description for messages."""
+
+    description: str
+    holds: Callable[[Any], bool]
+
+
+def whole(low: int, high: int | None = None) -> Valid:
+    text = f"a whole number from {low}" + (f" to {high}" if high else "")
+    return Valid(text, lambda value: type(value) is int and low <= value <= (high or value))
+
+
+def _real(description: str, holds: Callable[[float], bool]) -> Valid:
+    return Valid(description, lambda x: type(x) in (int, float) and abs(x) < math.inf and holds(x))
+
+
+def one_of(*words: str) -> Valid:
+    return Valid("one of " + ", ".join(words), lambda value: value in words)
+
+
+POSITIVE = _real("a number above 0", lambda x: x > 0)
+NON_NEGATIVE = _real("a number from 0", lambda x: x >= 0)
+FRACTION = _real("a number from 0 to 1", lambda x: 0 <= x <= 1)
+RATE = _real("a number from 0 to below 1", lambda x: 0 <= x < 1)
+
+
+def setting(default: Any, valid: Valid) -> Any:
+    """A field of a `Settings` class. If the default is None, None is valid too."""
+    return field(default=default, metadata={"valid": valid})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What every model has. The defaults are the PP-GNN paper's protocol; docs/training.md explains each."""
+
+    hidden: int = setting(64, whole(1))
+    dropout: float = setting(0.5, RATE)
+    lr: float = setting(0.01, POSITIVE)
+    weight_decay: float = setting(5e-4, NON_NEGATIVE)
+    lr_decay: float = setting(0.99, FRACTION)
+    lr_decay_every: int = setting(50, whole(1))
+    epochs: int = setting(1000, whole(1, 10**7))
+    patience: int = setting(200, whole(1, 10**7))
+    k: int | None = setting(None, whole(1))
+    metric: str | None = setting(None, one_of("accuracy", "macro_f1", "roc_auc"))
+    select: str = setting("score", one_of("score", "loss"))
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value, valid = getattr(self, each.name), each.metadata["valid"]
+            if not (value is None and each.default is None) and not valid.holds(value):
+                raise InputError(f"The setting {each.name} must be {valid.description}, not {value!r}.")
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        refuse_unknown("setting", values, [each.name for each in fields(cls)])
+        return cls(**values)
+
+
+def refuse_unknown(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
+    choices = sorted(known)
+    for name in names:
+        if name not in choices:
+            raise InputError(f"There is no {kind} {name!r}. Choose from: {', '.join(choices)}.")
+
+
+def assignments(texts: Iterable[str]) -> dict[str, Any]:
+    """Settings as they are typed after --set.
+
+    >>> assignments(["hidden=32", "lr=.5e-2", "init=random", "k=null"])
+    {'hidden': 32, 'lr': 0.005, 'init': 'random', 'k': None}
+    """
+    values = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"--set takes NAME=VALUE, such as hidden=64, not {text!r}.")
+        values[name.strip().replace("-", "_")] = _literal(value.strip())
+    return values
+
+
+def _literal(text: str) -> Any:
+    for read in (int, float, json.loads):
+        try:
+            return read(text)
+        except ValueError:
+            continue
+    return text

@@ -1,0 +1,44 @@
+"""Writing a table as CSV or Parquet."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from storage.errors import InputError
+from trainer.folders import replacing
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def check_destination(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"The name {path} must end in .csv or .parquet.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Choose another --out.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another --out, or pass --overwrite.")
+
+
+def write_table(table: "pa.Table", path: Path) -> None:
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as partial:
+        if path.suffix.lower() == ".parquet":
+            pyarrow.parquet.write_table(table, partial)
+        else:
+            pyarrow.csv.write_csv(_without_formulas(table), partial)
+
+
+def _without_formulas(table: "pa.Table") -> "pa.Table":
+    """A spreadsheet runs text that starts like a formula, even in quotes, unless an apostrophe leads."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    def guarded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+        if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+            return column
+        return pc.replace_substring_regex(column, r"^('*[=+\-@\t\r])", r"'\1", max_replacements=1)
+
+    return pa.table([guarded(column) for column in table.columns], names=table.column_names)
