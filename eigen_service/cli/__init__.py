@@ -1,0 +1,13 @@
+"""The `eigen-service` command. Commands import what they need when they run, so that --help is quick."""
+
+import click
+
+from eigen_service.cli.compute import compute
+from eigen_service.cli.stores import datasets, info, verify
+from storage.terminal import Commands
+
+
+@click.group(cls=Commands, commands=[compute, info, verify, datasets])
+@click.version_option(package_name="eigen-service")
+def main() -> None:
+    """Certified top and bottom eigenpairs of large graphs, computed once into a Zarr store."""

@@ -1,0 +1,62 @@
+"""The commands that only look: `info`, `verify` and `datasets`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from eigen_service.cli import options
+from eigen_service.cli.summary import describe
+
+store_argument = click.argument("store", type=click.Path(path_type=Path))
+
+
+@click.command()
+@store_argument
+@options.as_json
+def info(store: Path, as_json: bool) -> None:
+    """Describe a store."""
+    from storage.store import open_store
+
+    summary = open_store(store).summary()
+    click.echo(json.dumps({"store": str(store), **summary}) if as_json else describe(str(store), summary))
+
+
+@click.command()
+@store_argument
+@options.as_json
+def verify(store: Path, as_json: bool) -> None:
+    """Check a store from scratch: checksums, residuals, orthonormality, and that no pair is missing."""
+    from storage.store import open_store
+
+    opened = open_store(store)
+
+    from eigen_service.verification import verify_store
+
+    verdict = verify_store(opened)
+    if as_json:
+        click.echo(json.dumps({"store": str(store), "verified": True, **asdict(verdict)}))
+    else:
+        click.echo(
+            f"{store} is right: checksums match, residuals ≤ {verdict.worst_residual:.1e}, "
+            f"orthonormal to {verdict.orthogonality:.1e}, and the probe found nothing missing."
+        )
+
+
+@click.command()
+@options.data_root
+@options.as_json
+def datasets(data_root: Path | None, as_json: bool) -> None:
+    """List the public graphs that --dataset takes."""
+    from storage.datasets import catalogue
+
+    listings = catalogue(data_root)
+    if as_json:
+        click.echo(json.dumps({"datasets": [asdict(listing) for listing in listings]}))
+        return
+    width = max(len(listing.name) for listing in listings)
+    for each in listings:
+        click.echo(
+            f"{each.name:{width}}  {'ready' if each.present else 'to download':11}  {each.description}"
+        )

@@ -1,0 +1,56 @@
+"""Running task graphs in this process or on a `distributed` cluster."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from storage.errors import ResourceError
+
+Input = TypeVar("Input")
+Output = TypeVar("Output")
+
+
+def current_worker() -> Any:
+    """The Dask worker that runs this task, if there is one."""
+    if distributed := sys.modules.get("distributed"):
+        try:
+            return distributed.get_worker()
+        except ValueError:
+            pass
+    return None
+
+
+def run_tasks(function: Callable[[Input], Output], inputs: Sequence[Input]) -> list[Output]:
+    """One task for each input: on the cluster if this is itself a task there, and otherwise in turn."""
+    import dask
+
+    # Bound with `partial`, so that Dask does not take the input apart in search of further tasks.
+    tasks = [dask.delayed(partial(function, each), pure=False)() for each in inputs]
+    if current_worker() is None:
+        return list(dask.compute(*tasks, scheduler="synchronous"))
+    from distributed import worker_client
+
+    with worker_client() as client:
+        return client.gather(client.compute(tasks))
+
+
+def run_on(address: str, function: Callable[[Input], Output], inputs: Sequence[Input]) -> Iterator[Output]:
+    """Send one task for each input to a scheduler, and yield their results in order."""
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError as error:
+        raise ResourceError("--scheduler needs Dask's `distributed` package; install it.") from error
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ResourceError(f"No Dask scheduler answers at {address}: {error}") from error
+    with client:
+        for future in [client.submit(partial(function, each), pure=False) for each in inputs]:
+            try:
+                yield future.result()
+            except KilledWorker as error:
+                raise ResourceError(
+                    "Several workers died on this job, probably for lack of memory. "
+                    "Run it again with a lower --memory; it resumes."
+                ) from error

@@ -1,0 +1,56 @@
+"""Sharing a process's cores between Dask's threads, Numba's and those of BLAS, so that none is idle or
+oversubscribed."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from eigen_service.cluster import current_worker
+
+_turn = threading.RLock()
+
+
+def thread_count() -> int:
+    """A Dask worker's threads; otherwise the cores that affinity, container and OMP_NUM_THREADS allow."""
+    from dask.system import CPU_COUNT
+
+    if worker := current_worker():
+        return min(worker.state.nthreads, CPU_COUNT)
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(int(asked) or 1, CPU_COUNT) if asked.isdigit() else CPU_COUNT
+
+
+@contextmanager
+def all_cores() -> Iterator[None]:
+    """Wait until no other task of this process computes, and give every core to the panel kernels.
+
+    BLAS gets one thread: its idle threads spin, and would take the kernels' cores after each small product.
+    """
+    import numba
+
+    with _turn, _blas().limit(limits=1):
+        before = numba.get_num_threads()
+        numba.set_num_threads(min(thread_count(), numba.config.NUMBA_NUM_THREADS))
+        try:
+            yield
+        finally:
+            numba.set_num_threads(before)
+
+
+@contextmanager
+def parallel_blas(size: int) -> Iterator[None]:
+    """Lend the cores to BLAS for work on matrices of this size, if that is large enough to repay it."""
+    with _blas().limit(limits=thread_count() if size >= 512 else 1):
+        yield
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy loads a BLAS of its own, which must be among those found)
+
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,46 @@
+"""What a job needs and may use. Needs come from a model, not a reading, so that runs repeat exactly."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import scipy.sparse as sp
+
+from eigen_service.cluster import current_worker
+from storage.errors import ResourceError
+from storage.graph import Graph
+
+PROGRAM = 400 * 10**6
+"""The interpreter, the libraries and their buffers."""
+PER_EDGE = 2 * 52
+"""Both directions, in the adjacency matrix, the operator, its reduction and the kernels' copies."""
+PER_NODE = 200
+
+CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def budget(asked: int | None) -> int:
+    """The bytes that this process may hold: those asked for, or else most of what it can have."""
+    limits = [psutil.virtual_memory().total]
+    for file in CGROUP_LIMITS:
+        with suppress(OSError, ValueError):  # absent, or "max"
+            limits.append(int(Path(file).read_text()))
+    if (worker := current_worker()) and worker.memory_manager.memory_limit:
+        limits.append(worker.memory_manager.memory_limit)
+    # Dask pauses a worker at 80% of its limit.
+    return min(asked, *limits) if asked else int(0.75 * min(limits))
+
+
+def resident(graph: Graph) -> int:
+    """The bytes that stay in use throughout a job, apart from vectors."""
+    features = graph.features
+    held = 0 if features is None else 8 * features.nnz if sp.issparse(features) else features.nbytes
+    return PROGRAM + PER_EDGE * graph.edges + PER_NODE * graph.nodes + held
+
+
+def require(needed: float, available: float, what: str, remedy: str) -> None:
+    if needed > available:
+        raise ResourceError(
+            f"{what} needs about {needed / 1e9:,.2f} GB of memory and may use {available / 1e9:,.2f} GB. "
+            f"{remedy}"
+        )

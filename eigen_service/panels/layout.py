@@ -1,0 +1,69 @@
+"""How vectors lie in memory.
+
+A *panel* is a C-contiguous (n, WIDTH) array: one float32 row is one cache line, so a sparse product
+uses every byte it fetches. A *stack* is a (panels, n, WIDTH) array, padded with columns of zeros.
+"""
+
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+WIDTH = 16
+CACHE_LINE = 64
+
+
+def panels_for(columns: int) -> int:
+    return -(-columns // WIDTH)
+
+
+def empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An array that starts on a cache line, which `numpy.empty` does not promise."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def stack_of(columns: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """The columns of an (n, k) matrix as a stack."""
+    n, k = columns.shape
+    stack = empty((panels_for(k), n, WIDTH), dtype)
+    stack[k // WIDTH :] = 0
+    for panel, first in zip(stack, range(0, k, WIDTH), strict=True):
+        panel[:, : k - first] = columns[:, first : first + WIDTH]
+    return stack
+
+
+@dataclass(frozen=True, eq=False)
+class Stacked:
+    """The first `columns` vectors of a stack, in memory or in a `.npy` file, read as an (n, k) matrix.
+
+    A file is mapped anew for each use, so it counts against a memory limit only while it is being read,
+    and only its name travels between processes.
+    """
+
+    source: np.ndarray | Path
+    columns: int
+
+    def open(self) -> np.ndarray:
+        if isinstance(self.source, Path):
+            # Copy-on-write, because Numba would compile every kernel again for read-only arrays.
+            return np.asarray(np.load(self.source, mmap_mode="c"))
+        return self.source
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.open().shape[1], self.columns
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.open().dtype
+
+    def __getitem__(self, tile: tuple[slice, slice]) -> np.ndarray:
+        start, stop, _ = tile[1].indices(self.columns)
+        part = self.open()[start // WIDTH : panels_for(stop), tile[0]]
+        columns = part.transpose(1, 0, 2).reshape(part.shape[1], len(part) * WIDTH)
+        return columns[:, start % WIDTH :][:, : max(stop - start, 0)]

@@ -1,0 +1,76 @@
+"""A graph taken apart: twins merged, components separated, and nodes ordered for fast products."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+
+from eigen_service.twins import Twins, merged, twin_classes, twin_pairs
+from storage.graph import Graph, Operator
+
+WINDOW = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """The spectrum of `operator` is that of the twins together with that of `matrix`."""
+
+    operator: sp.csr_array
+    twins: Twins
+    matrix: sp.csr_array
+    """Block diagonal, with one block for each component, the largest first."""
+    starts: np.ndarray
+    """The first row of each block, followed by the size of the matrix."""
+    leading: np.ndarray
+    """Each block's first eigenvector, end to end: √degree, of unit length."""
+    rows: np.ndarray
+    """(n,): an eigenvector x of `matrix` gives the eigenvector x[rows]·scales of `operator`."""
+    scales: np.ndarray
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    def span(self, first: int, last: int) -> slice:
+        """The rows of the components first … last - 1."""
+        return slice(int(self.starts[first]), int(self.starts[last]))
+
+    def block(self, span: slice) -> sp.csr_array:
+        return self.matrix if span == slice(0, self.matrix.shape[0]) else self.matrix[span, span]
+
+
+def reduce(graph: Graph, kind: Operator) -> Reduction:
+    operator = graph.operator(kind)
+    classes = twin_classes(graph.adjacency)
+    matrix = merged(operator, classes)
+    # In a symmetric matrix the strong components are the components, and finding them needs no transpose.
+    _, labels = connected_components(matrix, connection="strong")
+    by_size = np.argsort(-np.bincount(labels[classes]), kind="stable")
+    by_size = by_size[np.argsort(-np.bincount(labels)[by_size], kind="stable")]
+    components = np.argsort(by_size)[labels]
+    order = _order(matrix, components)
+    position = np.argsort(order)
+
+    volumes = np.bincount(classes, np.maximum(graph.degrees(kind), np.finfo(float).tiny))
+    leading = np.sqrt(volumes / np.bincount(components, volumes)[components])
+    matrix = matrix[order]
+    matrix = sp.csr_array((matrix.data, position.astype(matrix.indices.dtype)[matrix.indices], matrix.indptr))
+    matrix.resize(len(order), len(order))
+    return Reduction(
+        operator=operator,
+        twins=twin_pairs(operator, classes),
+        matrix=matrix,
+        starts=np.append(0, np.cumsum(np.bincount(components))),
+        leading=leading[order],
+        rows=position[classes],
+        scales=1 / np.sqrt(np.bincount(classes))[classes],
+    )
+
+
+def _order(matrix: sp.csr_array, components: np.ndarray) -> np.ndarray:
+    """By component; neighbours near each other, for the caches; and within a window by degree, so that the
+    processor can predict the length of each row."""
+    nearby = reverse_cuthill_mckee(matrix, symmetric_mode=True)
+    keys = np.diff(matrix.indptr)[nearby], np.arange(len(nearby)) // WINDOW, components[nearby]
+    return nearby[np.lexsort(keys)]

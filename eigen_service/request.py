@@ -1,0 +1,51 @@
+"""What a caller asks for."""
+
+from dataclasses import dataclass
+from math import isfinite
+from typing import TYPE_CHECKING
+
+from storage.errors import InputError
+
+if TYPE_CHECKING:  # the command line imports this module before it answers --help
+    from storage.graph import Operator
+
+OPERATORS = ("gcn", "sym")
+SOLVERS = ("auto", "block", "slepc", "arpack", "dense")
+DEVICES = ("cpu", "cuda")
+
+
+@dataclass(frozen=True)
+class Request:
+    """`k` pairs at each end of an operator's spectrum, and the means to find them."""
+
+    k: int
+    operator: "Operator" = "gcn"
+    tol: float = 1e-5
+    solver: str = "auto"
+    device: str = "cpu"
+    memory: int | None = None
+    """Bytes for one process. None takes most of what the machine, container or Dask worker has."""
+    ranks: int | None = None
+    """MPI ranks for SLEPc. None runs it in this process."""
+    launcher: str = "mpiexec"
+
+    def __post_init__(self) -> None:
+        for name in ("k", "tol", "memory", "ranks"):
+            value = getattr(self, name)
+            if value is not None and not (isfinite(value) and value > 0):
+                raise InputError(f"--{name} must be above 0, not {value}.")
+        for name, choices in (("operator", OPERATORS), ("solver", SOLVERS), ("device", DEVICES)):
+            if getattr(self, name) not in choices:
+                raise InputError(
+                    f"--{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}."
+                )
+        if self.ranks and self.solver not in ("auto", "slepc"):
+            raise InputError(f"--ranks runs SLEPc, so it does not go with --solver {self.solver}.")
+        if self.device == "cuda" and self.first_solver != "block":
+            raise InputError(f"Only the block solver runs on --device cuda, not {self.first_solver}.")
+
+    @property
+    def first_solver(self) -> str:
+        if self.solver == "auto":
+            return "slepc" if self.ranks else "block"
+        return self.solver

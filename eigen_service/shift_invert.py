@@ -1,0 +1,91 @@
+"""The transform 1/(σ - λ), for crowded ends of graphs that factorise cheaply: roads, meshes and chains."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from numba import njit, uint64
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.linalg import splu
+
+from eigen_service.operator import EndOperator
+from eigen_service.panels.simd import load, madd, store, zero
+
+BYTES_PER_NODE = 2500
+"""For SuperLU's two factors and its copies of them, on a planar mesh."""
+
+
+def cheap_to_factorise(matrix: sp.csr_array) -> bool:
+    """Whether the separators are as small as a planar graph's, judged by the bandwidth.
+
+    In Cuthill-McKee order the bandwidth is about one breadth-first level, and each level is a separator.
+    Eliminating a separator of s nodes costs s³.
+    """
+    position = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True))
+    bandwidth = np.abs(np.repeat(position, np.diff(matrix.indptr)) - position[matrix.indices]).max(initial=0)
+    return bool(bandwidth <= 8 * np.sqrt(matrix.shape[0]))
+
+
+@dataclass(frozen=True, eq=False)
+class ShiftInvert:
+    """(σI - A)⁻¹, held as σI - A = Πᵀ·L·D·Lᵀ·Π with σ above the whole spectrum."""
+
+    sigma: float
+    permutation: np.ndarray
+    below: sp.csc_array
+    """I - L."""
+    pivots: np.ndarray
+    floor = 0.0
+
+    @classmethod
+    def at(cls, sigma: float, operator: EndOperator) -> "ShiftInvert | None":
+        """None if an eigenvalue lies above σ, which by Sylvester's law shows as a negative pivot."""
+        shifted = sp.csc_array((sigma * sp.eye_array(operator.size) - operator.sign * operator.matrix).T)
+        options = {"SymmetricMode": True, "Equil": False}
+        lu = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, panel_size=2, relax=1, options=options)
+        pivots = lu.U.diagonal()
+        if (pivots <= 0).any() or (lu.perm_r != lu.perm_c).any():
+            return None
+        return cls(sigma, lu.perm_c, sp.csc_array(sp.eye_array(operator.size, format="csc") - lu.L), pivots)
+
+    def __call__(self, value: float) -> float:
+        return 1 / max(self.sigma - value, 1e-16)
+
+    def inverse(self, theta: np.ndarray) -> np.ndarray:
+        return self.sigma - 1 / np.maximum(theta, 1 / (self.sigma + 1))
+
+    def residual_ratio(self, theta: np.ndarray) -> np.ndarray:
+        # (A - λ)x = (σ - A)·r/θ, and ‖σ - A‖ ≤ σ + 1.
+        return (self.sigma + 1) * (self.sigma - self.inverse(theta))
+
+    def apply(self, operator: EndOperator, x: np.ndarray, out: np.ndarray, scratch: np.ndarray) -> None:
+        below = self.below
+        _solve(below.indptr, below.indices, below.data, self.pivots, self.permutation, x, out, scratch)
+
+
+@njit(nogil=True, cache=True)
+def _solve(
+    starts: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    pivots: np.ndarray,
+    permutation: np.ndarray,
+    x: np.ndarray,
+    out: np.ndarray,
+    y: np.ndarray,
+) -> None:
+    """SuperLU solves one right-hand side at a time; this does a panel in the time that it takes for two."""
+    n = len(x)
+    for i in range(n):
+        store(y, permutation[i], load(x, i))
+    for j in range(n):
+        known = load(y, j)
+        for e in range(uint64(starts[j]), uint64(starts[j + 1])):
+            store(y, rows[e], madd(values[e], known, load(y, rows[e])))
+    for j in range(n - 1, -1, -1):
+        total = madd(1 / pivots[j], load(y, j), zero(y))
+        for e in range(uint64(starts[j]), uint64(starts[j + 1])):
+            total = madd(values[e], load(y, rows[e]), total)
+        store(y, j, total)
+    for i in range(n):
+        store(out, i, load(y, permutation[i]))

@@ -1,0 +1,106 @@
+"""Checking a stored spectrum from scratch, against the graph alone.
+
+Nothing of the solve is reused: no twins, no components, no node order, and new random vectors.
+"""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+
+from eigen_service import memory
+from eigen_service.certificate import ORTHOGONALITY, Residuals, nothing_above, orthogonality, probe_filter
+from eigen_service.cores import all_cores
+from eigen_service.operator import SIGN, EndOperator, precision
+from eigen_service.pairs import Pairs
+from eigen_service.panels.cpu import CpuKernels
+from eigen_service.panels.layout import WIDTH, Stacked, stack_of
+from eigen_service.shift_invert import ShiftInvert, cheap_to_factorise
+from eigen_service.transforms import Transform
+from eigen_service.workspace import Workspace
+from storage.errors import StoreError
+from storage.graph import Graph
+from storage.spectrum import End, Side, Spectrum, end_sizes, residual_bound
+from storage.store import Store
+from storage.terminal import progress
+
+CROWDED = 1e-3
+"""An end that is narrower than this is probed through a factorisation, if one is cheap."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What was measured on a spectrum that passed."""
+
+    worst_residual: float
+    orthogonality: float
+
+
+def verify_store(store: Store) -> Verdict:
+    with progress("Checking every file"):
+        store.check()
+    try:
+        _expect(store.graph.fingerprint == store.fingerprint, "its edges are not those that were solved")
+        return verify(store.graph, store.spectrum)
+    except StoreError as error:
+        raise StoreError(f"{store.path} is wrong: {error}. Compute it again with --overwrite.") from error
+
+
+def verify(graph: Graph, spectrum: Spectrum) -> Verdict:
+    """Raise a StoreError that names the first claim of the spectrum that does not hold."""
+    matrix, sizes = graph.operator(spectrum.operator), end_sizes(graph.nodes, spectrum.k)
+    for side, end in spectrum.ends.items():
+        values = SIGN[side] * np.append(end.values, [] if end.next_value is None else end.next_value)
+        shaped = end.vectors.shape == (graph.nodes, sizes[side]) and len(end.values) == sizes[side]
+        _expect(shaped and len(values) == min(sizes[side] + 1, graph.nodes), f"the {side} end is cut short")
+        _expect((np.diff(values) <= 0).all(), f"the {side} values are out of order")
+        _expect(end.bound <= residual_bound(spectrum.tol, np.inf), f"the {side} bound exceeds the tolerance")
+    with all_cores():
+        with progress("Checking orthonormality"):
+            error = orthogonality([end.vectors for end in spectrum.ends.values()])
+        _expect(error <= ORTHOGONALITY, f"the vectors are {error:.1e} from orthonormal")
+        spare = memory.budget(None) - memory.resident(graph)
+        worst = [_verify_end(matrix, side, end, spare) for side, end in spectrum.ends.items()]
+    return Verdict(max(worst), error)
+
+
+def _verify_end(matrix: sp.csr_array, side: Side, end: End, spare: int) -> float:
+    (nodes, k), sign, dtype = end.vectors.shape, SIGN[side], precision(end.bound)
+    with tempfile.TemporaryDirectory() as folder, progress(f"Probing the {side} end"):
+        place = Workspace(None if nodes * k * dtype.itemsize < spare else Path(folder))
+        firsts = range(0, k, WIDTH)
+        panels = (stack_of(end.vectors[:, first : first + WIDTH], dtype)[0] for first in firsts)
+        vectors = place.collect(panels, nodes, k, dtype)
+        residuals = _residuals(matrix, vectors, end.values)
+        worst = float(residuals.max(initial=0))
+        _expect(worst <= end.bound, f"a {side} pair has the residual {worst:.1e}, above {end.bound:.1e}")
+
+        # No eigenvalue of Ã lies outside [-1, 1].
+        if end.next_value is not None and (threshold := sign * end.next_value + end.bound) < 1:
+            operator = EndOperator(matrix, sign, dtype, CpuKernels(), np.random.default_rng())
+            operator.lock([Pairs(vectors, np.arange(k), sign * end.values, residuals)] if k else [])
+            transform = _probe_transform(operator, threshold, (sign * end.values).max(initial=-1), end.bound)
+            complete = transform is not None and nothing_above(threshold, operator, transform)
+            _expect(complete, f"the {side} end lacks an eigenvalue beyond {end.next_value:.8g}")
+    return worst
+
+
+def _residuals(matrix: sp.csr_array, vectors: Stacked, values: np.ndarray) -> np.ndarray:
+    meter = Residuals(matrix)
+    parts = (meter.of(panel, values[WIDTH * at :][:WIDTH]) for at, panel in enumerate(vectors.open()))
+    return np.concatenate([np.empty(0), *parts])
+
+
+def _probe_transform(operator: EndOperator, threshold: float, first: float, bound: float) -> Transform | None:
+    """None if choosing the transform has already shown an eigenvalue above the first."""
+    width = first - threshold
+    if 0 < width < CROWDED and operator.dtype == np.float64 and cheap_to_factorise(operator.matrix):
+        return ShiftInvert.at(first + width + bound, operator)
+    return probe_filter(operator.size, threshold, threshold, first, bound)
+
+
+def _expect(holds: bool | np.bool_, otherwise: str) -> None:
+    if not holds:
+        raise StoreError(otherwise)

@@ -1,0 +1,111 @@
+"""Where a job keeps its vectors and checkpoints. Nothing here is trusted: all of it is measured again."""
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from logging import getLogger
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from eigen_service.panels import layout
+from eigen_service.panels.layout import WIDTH, Stacked, panels_for
+
+log = getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A folder that every worker of the job can reach, or None to keep everything in memory."""
+
+    folder: Path | None = None
+
+    def child(self, name: str) -> "Workspace":
+        if self.folder is None:
+            return self
+        (self.folder / name).mkdir(exist_ok=True)
+        return Workspace(self.folder / name)
+
+    def collect(self, panels: Iterable[np.ndarray], rows: int, columns: int, dtype: np.dtype) -> Stacked:
+        """Keep these panels, of which only one need exist at a time."""
+        shape = (panels_for(columns), rows, WIDTH)
+        if self.folder is None or not columns:
+            stack = layout.empty(shape, dtype)
+            for place, panel in zip(stack, panels, strict=True):
+                place[:] = panel
+            return Stacked(stack, columns)
+        partial = self.folder / f"{secrets.token_hex(8)}.partial"
+        with partial.open("wb") as file:
+            header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+            for panel in panels:
+                file.write(panel.astype(dtype, copy=False))
+        return Stacked(partial.rename(partial.with_suffix(f".{columns}.npy")), columns)
+
+    def keep(self, vectors: Stacked) -> Stacked:
+        """A copy that outlives the solver's memory and, in a folder, the process."""
+        if isinstance(vectors.source, Path):
+            return vectors
+        return self.collect(vectors.source, *vectors.shape, vectors.dtype)
+
+    def record(self, kept: Iterable[tuple[Stacked, np.ndarray]]) -> None:
+        """Note which columns of which kept stacks a resumed job starts from, and delete all other stacks."""
+        if self.folder is None:
+            return
+        index = {vectors.source.name: columns.tolist() for vectors, columns in kept}  # type: ignore[union-attr]
+        (self.folder / "index.partial").write_text(json.dumps(index))
+        (self.folder / "index.partial").replace(self.folder / "index.json")
+        for file in (*self.folder.glob("*.npy"), *self.folder.glob("*.partial")):
+            if file.name not in index:
+                file.unlink()
+
+    def recall(self) -> list[tuple[Stacked, np.ndarray]]:
+        """What was last recorded, or nothing if any of it cannot be read."""
+        with suppress(OSError, ValueError, EOFError):
+            if self.folder is not None:
+                index = json.loads((self.folder / "index.json").read_text())
+                kept = [
+                    (Stacked(self.folder / name, max(at) + 1), np.array(at)) for name, at in index.items()
+                ]
+                for vectors, _ in kept:
+                    vectors.open()
+                return kept
+        return []
+
+
+@contextmanager
+def workspace_beside(out: Path, key: str) -> Iterator[Workspace]:
+    """The workspace of the job that writes `out`. It stays if the job fails or is stopped, and the next
+    job with the same key goes on from it."""
+    out = out.resolve()
+    root = out.with_name(f".{out.name}.work")
+    lock = FileLock(root / "lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        log.info("Waiting for another job that writes %s.", out)
+        lock.acquire()
+    try:
+        for other in root.iterdir():
+            if other.is_dir() and other.name != key:
+                shutil.rmtree(other)
+        if (root / key).exists():
+            log.info("Resuming from %s.", root)
+        (root / key).mkdir(exist_ok=True)
+        yield Workspace(root / key)
+        shutil.rmtree(root / key)
+    finally:
+        if not any(file.is_file() for file in (root / key).rglob("*")):
+            shutil.rmtree(root, ignore_errors=True)
+        lock.release()
+
+
+def release_pages(descriptor: int) -> None:
+    """Start writing a file back, and drop what is already on disk from the page cache."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
