@@ -41,6 +41,10 @@ class Graph:
     splits: Splits | None = None
     metric: Literal["accuracy", "roc_auc"] = "accuracy"
     """How the literature scores this data set."""
+    class_names: np.ndarray | None = None
+    """(classes,) text: each class's label as the user wrote it. None stands for 0 … classes-1."""
+    notes: tuple[str, ...] = ()
+    """What was done to the user's files, as short phrases such as "14 self-loops dropped"."""
 
     def __post_init__(self) -> None:
         if self.nodes == 0:

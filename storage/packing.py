@@ -13,7 +13,7 @@ SPLIT_PARTS = ("train", "val", "test")
 
 
 def describe(graph: Graph) -> dict[str, Any]:
-    """The graph's name, metric and counts, for JSON. `unpack` needs them beside the arrays."""
+    """The graph's name, counts, metric and notes, for JSON. `unpack` needs them beside the arrays."""
     return {
         "name": graph.name,
         "nodes": int(graph.nodes),
@@ -22,13 +22,14 @@ def describe(graph: Graph) -> dict[str, Any]:
         "classes": graph.classes,
         "splits": 0 if graph.splits is None else len(graph.splits),
         "metric": graph.metric,
+        "notes": list(graph.notes),
     }
 
 
 def pack(graph: Graph) -> dict[str, np.ndarray]:
     """The graph's arrays, not copied, under names such as `labels` and `adjacency/indptr`."""
     arrays = {}
-    for name in ("adjacency", "ids", "features", "labels", "splits"):
+    for name in ("adjacency", "ids", "features", "labels", "class_names", "splits"):
         value = getattr(graph, name)
         if isinstance(value, np.ndarray):
             arrays[name] = value
@@ -55,11 +56,13 @@ def unpack(arrays: Mapping[str, np.ndarray], about: Mapping[str, Any]) -> Graph:
         labels=arrays.get("labels"),
         splits=Splits(*(arrays[f"splits/{part}"] for part in SPLIT_PARTS)) if has_splits else None,
         metric=about["metric"],
+        class_names=arrays.get("class_names"),
+        notes=tuple(about.get("notes", ())),
     )
 
 
 def same_content(one: Graph, other: Graph) -> bool:
-    """Whether two graphs differ in nothing but their names."""
+    """Whether two graphs differ in nothing but their names and notes."""
     ours, theirs = pack(one), pack(other)
     return (
         one.metric == other.metric
