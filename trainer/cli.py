@@ -70,6 +70,50 @@ def run(device: str, no_cuda_graphs: bool, out: Path | None, as_json: bool, **op
 
 
 @main.command()
+@training_options
+@click.option("--trials", type=COUNT, default=20, show_default=True, help="The total, earlier ones included.")
+@click.option("--space", type=PATH, help="A JSON or TOML search space.  [default: the paper's]")
+@click.option("--per-split", is_flag=True, help="Tune each split by itself, with --trials trials each.")
+@click.option("--no-prune", is_flag=True, help="Train poor trials to the end too.")
+@click.option("--together", type=COUNT, help="Trials that a worker trains side by side.  [default: by size]")
+@click.option("--jobs", type=COUNT, help="Worker processes, spread over the GPUs if there are any.")
+@click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
+@click.option(
+    "--storage", metavar="URL", envvar="EIGEN_STUDY_URL", show_envvar=True, help="A study database."
+)
+@click.option("--out", type=PATH, help="The sweep folder.  [default: sweeps/GRAPH-MODEL-HASH]")
+def sweep(
+    *,
+    trials: int,
+    space: Path | None,
+    per_split: bool,
+    no_prune: bool,
+    together: int | None,
+    jobs: int | None,
+    scheduler: str | None,
+    storage: str | None,
+    device: str,
+    no_cuda_graphs: bool,
+    out: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Search for the best settings on validation, then train and test that configuration.
+
+    Settings given with --set, --k or --epochs are not searched. Repeat the command to resume a sweep.
+    """
+    store, config = _read_input(**options)
+
+    from trainer.config import read_table
+    from trainer.sweeps.sweep import Search, sweep
+    from trainer.sweeps.workers import Resources
+
+    search = Search(trials, read_table(space) if space else None, per_split, not no_prune, together, storage)
+    result = sweep(store, config, search, Resources(device, not no_cuda_graphs, jobs, scheduler), out)
+    click.echo(json.dumps(result.table()) if as_json else result)
+
+
+@main.command()
 @click.argument("source", type=PATH)
 @click.option("--store", type=PATH, help="A store of the same graph.  [default: the one trained on]")
 @click.option("--split", type=int, help="Use this split's model.  [default: the best on validation]")

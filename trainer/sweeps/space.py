@@ -1,0 +1,76 @@
+"""Search spaces. Each setting has a list of choices, or a range: {low, high} with an optional log or step."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+
+from storage.errors import InputError
+from storage.store import Store
+from trainer.checks import check_k, holds
+from trainer.config import Config
+from trainer.models import model_type
+from trainer.settings import Settings, refuse_unknown, whole
+
+Space = dict[str, BaseDistribution]
+
+
+def search_space(store: Store, config: Config, table: Mapping[str, Any] | None) -> Space:
+    """The user's table or the model's own, less the settings that `config` fixes."""
+    model = model_type(config.model)
+    if table is None:
+        table = dict(model.space)
+        if "k" in table:  # the model's choices must serve any store
+            table["k"] = sorted({k if holds(store, k) else store.spectrum.k for k in table["k"]})
+    # Trials that are scored in different ways could not be compared.
+    searchable = [each.name for each in fields(model.settings_type) if each.name != "metric"]
+    refuse_unknown("setting to search named", table, searchable)
+    space = {
+        name: _distribution(store, model.settings_type, name, entry)
+        for name, entry in table.items()
+        if name not in config.settings
+    }
+    if not space:
+        raise InputError(
+            "There is nothing to search. Leave a setting of the space free, or use `trainer run`."
+        )
+    return space
+
+
+def largest_k(store: Store, config: Config, space: Space) -> int:
+    match space.get("k"):
+        case CategoricalDistribution(choices=choices):
+            return max(int(k or store.spectrum.k) for k in choices)
+        case IntDistribution(high=high):
+            return high
+    return config.settings["k"]
+
+
+def _distribution(store: Store, settings: type[Settings], name: str, entry: Any) -> BaseDistribution:
+    listed = isinstance(entry, list) and entry
+    if not listed and not (isinstance(entry, dict) and {"low", "high"} == entry.keys() - {"log", "step"}):
+        raise InputError(
+            f"The space for {name} must be a list of choices, or a table with low, high and "
+            f"perhaps log or step, not {entry!r}."
+        )
+    for value in entry if listed else (entry["low"], entry["high"]):
+        settings.parse({name: value})
+        if name == "k" and value:
+            check_k(store, value)
+    if listed:
+        return CategoricalDistribution(entry)
+    valid = next(each.metadata["valid"] for each in fields(settings) if each.name == name)
+    try:
+        if valid.holds(float(entry["low"])):
+            return FloatDistribution(**entry)
+        if not whole(1).holds(entry.get("step", 1)):
+            raise ValueError("its step must be a whole number from 1.")
+        return IntDistribution(**entry)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"The range for {name} cannot be used: {error}") from error
