@@ -53,7 +53,9 @@ class Linear(nn.Module):
     def forward(self, x: Features) -> Tensor:
         if isinstance(x, Sparse):
             return x.with_values(dropout(x.values, self.dropout, self.training)).times(self.weight, self.bias)
-        return torch.addmm(self.bias, dropout(x, self.dropout, self.training, self.relu), self.weight)
+        # For a few outputs, BLAS is up to four times faster with the weight the other way round.
+        weight = self.weight.T.contiguous()
+        return nn.functional.linear(dropout(x, self.dropout, self.training, self.relu), weight, self.bias)
 
 
 def mlp(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Module:

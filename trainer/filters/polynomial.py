@@ -63,13 +63,13 @@ def _series(
     used = shape[0] * shape[1]
     power, probe = _panel(signals), _panel(probes) if probes else None
     weights = pad(gamma[:, :, None].expand(-1, *shape).flatten(1), (0, power.shape[1] - used))
-    total, products = power * weights[0], []
+    total, scratch, products = power * weights[0], power.new_empty(0), []
     for j, weight in enumerate(weights):
         if j:
             power = operator.times(power)
             total.addcmul_(power, weight)
         if probe is not None:
-            products.append((power * probe).sum(0)[:used].view(shape).sum(1))
+            products.append(torch.mul(power, probe, out=scratch).sum(0)[:used].view(shape).sum(1))
     return total[:, :used].unflatten(1, shape).transpose(0, 1), products
 
 

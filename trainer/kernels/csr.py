@@ -6,7 +6,7 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
-from trainer.kernels import simd
+from trainer.kernels import empty, simd
 from trainer.kernels.simd import LANES
 
 WIDE = 4
@@ -15,7 +15,7 @@ AHEAD = 12
 
 def product(indptr: Tensor, indices: Tensor, values: Tensor, dense: Tensor, bias: Tensor | None) -> Tensor:
     """A @ dense + bias, for the matrix A with these CSR arrays."""
-    out = torch.empty(len(indptr) - 1, dense.shape[1])
+    out = empty(len(indptr) - 1, dense.shape[1])
     bias = torch.zeros(dense.shape[1]) if bias is None else bias
     arrays = (part.detach().contiguous().numpy() for part in (indptr, indices, values, dense, bias, out))
     _product(*arrays, numba.get_num_threads())

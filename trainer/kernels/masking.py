@@ -4,14 +4,15 @@ The backward pass computes the mask again from the same key, so that it is never
 """
 
 import numpy as np
-import torch
 from numba import njit, prange, uint32
 from torch import Tensor
+
+from trainer.kernels import empty
 
 
 def drop(x: Tensor, rate: float, key: int, gate: Tensor | None = None) -> Tensor:
     """Zero a share `rate` of x and rescale the rest. Entries whose `gate` is not positive are zeroed too."""
-    out = torch.empty(x.shape)
+    out = empty(*x.shape)
     flat = (part.detach().contiguous().view(-1).numpy() for part in (x, x if gate is None else gate, out))
     _drop(*flat, gate is not None, int(rate * 2**32), np.float32(1 / (1 - rate)), key % 2**32, key >> 32)
     return out

@@ -1,0 +1,1 @@
+"""Benchmarks of the trainer. Run each as `python -m benchmarks.training.NAME --help`."""
