@@ -44,7 +44,7 @@ def canonical_end(reduction: Reduction, ranking: Ranking, k: int, bound: float, 
             full *= scales
             _write(full[0], chosen, Twins)
             KERNELS.combine(full, np.diag(np.where(KERNELS.overlap(reference, full[0])[0] < 0, -1, 1)), full)
-            residuals[first : first + len(chosen)] = meter.of(full[0], chosen.values)
+            residuals[first : first + len(chosen)] = meter.of(full, chosen.values)
             yield full[0]
 
     vectors = workspace.collect(panels(), nodes, k, dtype)

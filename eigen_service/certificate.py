@@ -7,11 +7,13 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import gammaincinv
 
+from eigen_service import costs
 from eigen_service.cores import parallel_blas
 from eigen_service.lanczos import lanczos
-from eigen_service.operator import EndOperator
-from eigen_service.panels import cpu
-from eigen_service.panels.layout import WIDTH
+from eigen_service.operator import FLOAT64, EndOperator
+from eigen_service.pairs import values_of
+from eigen_service.panels import cpu, layout
+from eigen_service.panels.layout import WIDTH, Stacked, panels_for
 from eigen_service.transforms import Chebyshev, Transform
 from storage.spectrum import Vectors
 
@@ -19,54 +21,103 @@ MISS_PROBABILITY = 1e-6
 ORTHOGONALITY = 1e-5
 """The largest entry of |UᵀU - I| that passes."""
 
-PROBE_RISK = 1e-12
-"""The chance that one probe overlooks a value: a million of them stay within MISS_PROBABILITY."""
-PROBE_STEPS = 2000
+RISK = 1e-12
+"""The chance that one random test is fooled: a million of them stay within MISS_PROBABILITY."""
+PROBE_STEPS = 10**6
+"""Several times what a gap as small as the smallest bound can take."""
+SKETCH = 4 * WIDTH
 TILE_ENTRIES = 2**23
 
 
 class Residuals:
-    """Measures panels against Ã. All arithmetic is in float64, whatever the vectors are stored in."""
+    """Measures stacks against Ã. All arithmetic is in float64, whatever the vectors are stored in."""
 
     def __init__(self, matrix: sp.csr_array) -> None:
         self._matrix = cpu.CpuKernels().sparse(matrix, np.float64)
 
-    def of(self, panel: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def of(self, stack: np.ndarray, values: np.ndarray) -> np.ndarray:
         """‖Ãu - λu‖ for the first `len(values)` columns."""
-        return np.sqrt(cpu.moments(self._matrix, panel, np.resize(values, WIDTH))[2, : len(values)])
+        return np.sqrt(self._moments(stack, values)[2])
 
-    def rayleigh(self, panel: np.ndarray, columns: int) -> tuple[np.ndarray, np.ndarray]:
-        """The Rayleigh quotients of the first columns, and their residuals."""
-        uu, uau, uaau = cpu.moments(self._matrix, panel, np.zeros(WIDTH))[:, :columns]
-        values = uau / uu
+    def rayleigh(self, vectors: Stacked) -> tuple[np.ndarray, np.ndarray]:
+        """The Rayleigh quotients of unit vectors, and their residuals. Other vectors get an infinite one."""
+        stack = vectors.open()
+        uu, uau, uaau = self._moments(stack, np.zeros(vectors.columns))
+        unit = np.abs(uu - 1) <= ORTHOGONALITY
+        values = np.divide(uau, uu, out=np.zeros_like(uu), where=unit)
         # ‖Ãu‖² - λ²‖u‖² cancels below 1e-8, which only float64 vectors reach.
-        if panel.dtype == np.float64:
-            return values, self.of(panel, values)
-        return values, np.sqrt(np.abs(uaau - values * uau))
+        residuals = (
+            self.of(stack, values) if stack.dtype == np.float64 else np.abs(uaau - values * uau) ** 0.5
+        )
+        return values, np.where(unit, residuals, np.inf)
+
+    def _moments(self, stack: np.ndarray, values: np.ndarray) -> np.ndarray:
+        shifts = np.resize(values, (panels_for(len(values)), WIDTH))
+        sums = (cpu.moments(self._matrix, panel, shift) for panel, shift in zip(stack, shifts, strict=True))
+        return np.hstack([np.empty((3, 0)), *sums])[:, : len(values)]
 
 
 def orthogonality(ends: Sequence[Vectors]) -> float:
-    """The largest entry of |UᵀU - I| for these matrices side by side, read one row tile at a time."""
+    """The largest entry of |UᵀU - I| for these matrices side by side, read one row tile at a time.
+
+    Sums in float32 are twice as fast, and add a few 1e-6 of their own. A close call is made in float64.
+    """
     nodes, columns = ends[0].shape[0], sum(vectors.shape[1] for vectors in ends)
-    # Sums in float32 stay short, since their rounding errors would count against the vectors.
     rows = int(np.clip(TILE_ENTRIES // columns, 256, 8192))
-    gram = -np.eye(columns)
-    for first in range(0, nodes, rows):
-        tile = np.hstack([vectors[first : first + rows, :] for vectors in ends])
-        with parallel_blas(columns):
-            gram += tile.T @ tile
-    return float(np.abs(gram).max())
+
+    def largest_entry(dtype: np.dtype) -> float:
+        gram = -np.eye(columns)
+        for first in range(0, nodes, rows):
+            tile = np.hstack([vectors[first : first + rows, :] for vectors in ends], dtype=dtype)
+            with parallel_blas(columns):
+                gram += tile.T @ tile
+        return float(np.abs(gram).max())
+
+    stored = np.result_type(*(vectors.dtype for vectors in ends))
+    error = largest_entry(stored)
+    return error if stored == FLOAT64 or error < ORTHOGONALITY / 2 else largest_entry(FLOAT64)
 
 
-def probe_filter(nodes: int, damped: float, threshold: float, locked_top: float, bound: float) -> Chebyshev:
+def orthogonality_bound(ends: Sequence[Stacked]) -> float:
+    """`orthogonality`, or for many vectors a bound on it that costs n·k instead of n·k².
+
+    For a Gaussian G, each row of (UᵀU - I)·G has the length of that row of UᵀU - I times a χ variable, which
+    falls below its quantile with probability RISK. The exact figure decides whenever the bound is too coarse.
+    """
+    if sum(vectors.columns for vectors in ends) >= 8 * SKETCH:
+        kernels, rng = cpu.CpuKernels(), np.random.default_rng(0)
+        dtype = np.result_type(*(vectors.dtype for vectors in ends))
+        sketches = [rng.standard_normal((WIDTH * panels_for(vectors.columns), SKETCH)) for vectors in ends]
+        mixed = layout.empty((SKETCH // WIDTH, ends[0].shape[0], WIDTH), dtype)
+        for at, (vectors, sketch) in enumerate(zip(ends, sketches, strict=True)):
+            sketch[vectors.columns :] = 0
+            kernels.combine(vectors.open(dtype), sketch, mixed, add=at > 0)
+        longest = 0.0
+        for vectors, sketch in zip(ends, sketches, strict=True):
+            stack = vectors.open(dtype)
+            rows = np.hstack([kernels.overlap(stack, panel) for panel in mixed]) - sketch
+            longest = np.linalg.norm(rows, axis=1).max(initial=longest)
+        if (bound := longest / np.sqrt(_chi_squared(SKETCH))) <= ORTHOGONALITY:
+            return float(bound)
+    return orthogonality(ends)
+
+
+def _chi_squared(freedom: int) -> float:
+    """The value that a sum of so many squared standard normals falls below with probability RISK."""
+    return 2 * gammaincinv(freedom / 2, RISK)
+
+
+def probe_filter(operator: EndOperator, damped: float, threshold: float, bound: float) -> Chebyshev:
     """A filter for `nothing_above`, which damps the values up to `damped`.
 
-    Projecting costs more than a sparse product, so the degree is as high as the locked vectors allow:
-    what P leaves of them must not grow back, and a third of the way to a proof is enough for one step.
+    Its products should outweigh the projection after them, but what P leaves of the locked vectors must not
+    grow back, and a third of the way to a proof is enough for one step.
     """
-    damped = min(damped, threshold - bound)
-    limits = (locked_top, max(min(1e4, 0.1 / bound), 2)), (threshold, nodes ** (1 / 6) * 2)
-    return Chebyshev.within(-1, damped, 511, *limits)
+    line = Chebyshev.within(-1, min(damped, threshold - bound), 1)
+    proof = line.degree_for(threshold, 8 * np.sqrt(operator.size))
+    degree = np.clip(10 * costs.lanczos_step(operator) / costs.product(operator), proof / 500, proof / 3)
+    locked = values_of(operator.locked).max(initial=threshold), min(1e4, 0.1 / bound)
+    return Chebyshev.within(line.low, line.cut, degree, locked)
 
 
 def nothing_above(threshold: float, operator: EndOperator, transform: Transform) -> bool:
@@ -75,12 +126,12 @@ def nothing_above(threshold: float, operator: EndOperator, transform: Transform)
     Let x be an eigenvector of PBP with a value μ ≥ τ = f(threshold), and g a Gaussian start vector. Lanczos
     makes the unit vector pⱼ(PBP)·Pg/‖Pg‖, and pⱼ increases above its largest root. So while τ is above all
     roots, |xᵀg| ≤ ‖Pg‖/pⱼ(τ). Over sixteen columns Σ(xᵀg)² has a χ² distribution, and once the bounds add
-    up to less than its PROBE_RISK quantile, no such x exists except with that probability. A root above τ is
+    up to less than its RISK quantile, no such x exists except with that probability. A root above τ is
     a Ritz value, and shows that one does.
     """
     # ‖Pg‖² is itself χ², and exceeds this with probability below e⁻⁴⁰ (Laurent and Massart).
     norm_squared = operator.room + 2 * np.sqrt(40 * operator.room) + 80
-    quantile = 2 * gammaincinv(WIDTH / 2, PROBE_RISK)
+    quantile = _chi_squared(WIDTH)
     tau = transform(threshold)
     # pⱼ(τ) itself can overflow; the ratio pⱼ/pⱼ₋₁ and the logarithm cannot.
     ratio, last_beta, log_p, best = np.ones(WIDTH), np.zeros(WIDTH), np.zeros(WIDTH), np.zeros(WIDTH)

@@ -33,16 +33,16 @@ class Density:
 
     def resolves(self, rank: float) -> bool:
         """Whether enough nodes lie above that rank to trust its value."""
-        return self.node_ranks[3] <= rank
+        return self.node_ranks[2] <= rank
 
 
 def densities(operator: EndOperator, transform: Transform = IDENTITY, steps: int = 24) -> Iterator[Density]:
-    """Ever finer estimates for P·f(A)·P, the first from `steps` products and each from half as many more."""
+    """Ever finer estimates for P·f(A)·P, the first from `steps` products and each from a third more."""
     recurrence, coefficients = lanczos(operator, transform), list[tuple[np.ndarray, np.ndarray]]()
     while True:
         coefficients += islice(recurrence, steps - len(coefficients))
         yield _quadrature(np.array(coefficients), operator.room)
-        steps += steps // 2
+        steps += steps // 3
 
 
 def _quadrature(coefficients: np.ndarray, dimension: int) -> Density:

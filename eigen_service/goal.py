@@ -7,6 +7,8 @@ import numpy as np
 from eigen_service.pairs import descending
 from storage.spectrum import SMALLEST_BOUND, residual_bound
 
+GUARDS = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Goal:
@@ -32,10 +34,15 @@ class Goal:
         """
         ahead = np.searchsorted(-self.rivals, -values + bound / 2)
         kept = int(np.count_nonzero(np.arange(len(values)) + ahead <= self.k))
-        return kept + 2 + kept // 128
+        return kept + GUARDS + kept // 64
 
     def bound(self, horizon: float = -np.inf) -> float:
         """The residual bound, if no value above `horizon` is missing from the rivals."""
         first, past = self.rivals[0], self.rivals[self.k :]
         different = past[past < first - SMALLEST_BOUND].max(initial=horizon)
         return residual_bound(self.tol, first - different)
+
+    def bound_with(self, values: np.ndarray, guess: float) -> float:
+        """The residual bound, given a component's first values; or the guess, if they stop too soon."""
+        known, horizon = self.joined(values), values.min(initial=np.inf)
+        return known.bound(horizon) if horizon <= known.cut + guess else guess

@@ -38,7 +38,7 @@ class EndOperator:
         known, self._stacks = self._stacks, {}
         for vectors in (pairs.vectors for pairs in self.locked):
             if vectors not in known:
-                known[vectors] = self.kernels.upload(vectors.open().astype(self.dtype, copy=False))
+                known[vectors] = self.kernels.upload(vectors.open(self.dtype))
             self._stacks[vectors] = known[vectors]
 
     def in_precision(self, dtype: np.dtype) -> "EndOperator":
@@ -67,8 +67,16 @@ class EndOperator:
     def project(self, stack: Array) -> None:
         """Apply P in place to a stack of one panel."""
         for pairs in self.locked:
-            vectors = self._stacks[pairs.vectors]
-            overlap = self.kernels.overlap(vectors, stack[0])
-            mix = np.zeros_like(overlap)
-            mix[pairs.columns] = -overlap[pairs.columns]
-            self.kernels.combine(vectors, mix, stack, add=True)
+            self.kernels.combine(self._stacks[pairs.vectors], -self._overlap(pairs, stack), stack, add=True)
+
+    def leak(self) -> float:
+        """What P leaves of the locked vectors in random ones: rounding errors, if they are orthonormal."""
+        stack = self.random()
+        self.project(stack)
+        return max(float(np.abs(self._overlap(pairs, stack)).max()) for pairs in self.locked)
+
+    def _overlap(self, pairs: Pairs, stack: Array) -> np.ndarray:
+        overlap = self.kernels.overlap(self._stacks[pairs.vectors], stack[0])
+        kept = np.zeros_like(overlap)
+        kept[pairs.columns] = overlap[pairs.columns]
+        return kept

@@ -1,26 +1,25 @@
 """Choosing the transform for one end of one component, from an estimate of its spectrum."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
+from eigen_service import costs
 from eigen_service.certificate import probe_filter
 from eigen_service.density import Density, densities
 from eigen_service.goal import Goal
-from eigen_service.operator import EndOperator
+from eigen_service.operator import FLOAT64, EndOperator
 from eigen_service.pairs import values_of
 from eigen_service.panels.layout import WIDTH
 from eigen_service.shift_invert import ShiftInvert, cheap_to_factorise
 from eigen_service.transforms import Chebyshev, Transform
 from storage.spectrum import SMALLEST_BOUND
 
-import os
-
-P = lambda n, d: float(os.environ.get(n, d))
-CROWDED_STEPS = 54
+CROWDED_STEPS = 48
 """An end that so many Lanczos steps cannot resolve is worth a factorisation."""
 MOST_STEPS = 1400
+HIGHEST_DEGREE = 1001
 
 
 class Plan(Protocol):
@@ -32,21 +31,21 @@ class Plan(Protocol):
     def bound(self) -> float:
         """The residual bound that is expected."""
 
-    def for_solver(self, operator: EndOperator, found: np.ndarray, count: int, effort: float) -> Transform:
-        """A transform for the next `count` pairs, behind the `found` values, which are locked.
-
-        `effort` is the number of vectors that the solver orthogonalises against in the time of one product.
-        """
+    def for_solver(
+        self, operator: EndOperator, found: np.ndarray, count: int, caution: int
+    ) -> tuple[Transform, int]:
+        """A transform for the next `count` pairs behind the locked values `found`, and the basis size that
+        they are likely to need. Each step of `caution` trades speed for a safer transform."""
 
     def for_probe(
         self, operator: EndOperator, found: np.ndarray, threshold: float, bound: float
     ) -> Transform:
-        """A transform for the proof that only the `found` values lie above the threshold."""
+        """A transform for the proof that only the values `found` lie above the threshold."""
 
 
 def make_plan(operator: EndOperator, goal: Goal, may_factorise: bool) -> Plan:
     """Refine the density until it resolves the end, or turn to shift-invert where that takes long."""
-    for density in densities(operator, steps=int(np.clip(goal.k // 5, 24, 128))):
+    for density in densities(operator, steps=int(np.clip(goal.k // 6, 24, 96))):
         expected = density.value(np.arange(goal.k + 1) + 0.5)
         bound = goal.joined(expected).bound()
         bound = bound if bound >= goal.tol else max(0.7 * bound, SMALLEST_BOUND)
@@ -60,9 +59,9 @@ def make_plan(operator: EndOperator, goal: Goal, may_factorise: bool) -> Plan:
     return FilterPlan(density, count, bound)
 
 
-def _reach(count: int) -> float:
+def _reach(count: float) -> float:
     """How many eigenvalues a filter should amplify for `count` of them to converge."""
-    return P("ALPHA", 1.3) * count + P("BETA", 3) * WIDTH
+    return 1.3 * count + 3 * WIDTH
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,32 +70,36 @@ class FilterPlan:
     count: int
     bound: float
 
-    def for_solver(self, operator: EndOperator, found: np.ndarray, count: int, effort: float) -> Chebyshev:
+    def for_solver(
+        self, operator: EndOperator, found: np.ndarray, count: int, caution: int
+    ) -> tuple[Chebyshev, int]:
         density = self.density
-        low, top = density.values[-1], density.values[0]
+        top, low = density.values[0], density.values[-1]
         behind = density.rank(found[-1]) if len(found) else 0
-        last, cut = density.value(behind + np.array([count, _reach(count)]))
-        last = min(last, found.min(initial=last))
+        last, cut = density.value(behind + np.array([count, _reach(count) * 1.5**caution]))
+        last = found.min(initial=last)
         # In a large eigenspace both ranks have the same value, and the filter must start below it.
-        cut = min(cut, last - 0.02 * (top - last) - (top - low) / density.steps**2)
-        low = max(low - 0.02 * (top - low), -1)
+        span = max(top - low, 0.5)
+        cut = min(cut, last - 0.02 * (top - last) - span / density.steps**2)
+        low = max(low - 0.02 * span, -1)
 
-        spare = min(self.bound / np.finfo(operator.dtype).eps, 1e4)
-        locked_top = max(values_of(operator.locked)[0], top)
-        limits = (top, P("AMP", 3) * spare), (locked_top, max(1 / self.bound, 10)), (last, P("GAIN", 3))
-        f = Chebyshev.within(low, cut, P("DEG", 1000), *limits)
-        if os.environ.get("DBG"):
-            print(
-                f" steps={density.steps} count={count} n={operator.size} {f} top={top:.5f} last={last:.5f}",
-                [round(f.degree_for(*l)) for l in limits],
-                operator.dtype,
-            )
-        return f
+        # Rounding errors grow with the gain of the first value sought, and the errors of the locked vectors
+        # with theirs, on whichever side of the damped interval they lie.
+        locked = values_of(operator.locked)
+        first_gain = min(60 * self.bound / np.finfo(operator.dtype).eps, 1e6) / 8**caution
+        outermost = max(top, locked[0], cut + low - locked[-1])
+        limits = (found.min(initial=top), first_gain), (outermost, 1 / self.bound / 8**caution)
+        sharpest = Chebyshev.within(low, cut, HIGHEST_DEGREE, *limits)
+
+        degrees = np.arange(1, sharpest.degree + 1, 2)
+        bases = costs.expected_basis(count, np.cosh(degrees * sharpest.angle(last)), self.bound)
+        best = np.argmin(costs.solve(operator, count, degrees, bases))
+        return replace(sharpest, degree=int(degrees[best])), int(bases[best])
 
     def for_probe(
         self, operator: EndOperator, found: np.ndarray, threshold: float, bound: float
     ) -> Chebyshev:
-        return probe_filter(operator.size, found[-1], threshold, values_of(operator.locked)[0], bound)
+        return probe_filter(operator, found[-1], threshold, bound)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +107,12 @@ class InversePlan:
     transform: ShiftInvert
     count: int
     bound: float = SMALLEST_BOUND
-    """It converges so fast that aiming at the smallest bound costs less than estimating the real one."""
+    """Only the values themselves tell the real one."""
 
-    def for_solver(self, operator: EndOperator, found: np.ndarray, count: int, effort: float) -> ShiftInvert:
-        return self.transform
+    def for_solver(
+        self, operator: EndOperator, found: np.ndarray, count: int, caution: int
+    ) -> tuple[ShiftInvert, int]:
+        return self.transform, int(2.2 * count) + 8 * WIDTH
 
     def for_probe(
         self, operator: EndOperator, found: np.ndarray, threshold: float, bound: float
@@ -124,7 +129,7 @@ def closest_shift(operator: EndOperator, estimate: float, reach: float) -> Shift
     if operator.sign > 0:
         estimate, margin = 1, 1e-8
     else:
-        operator, margin = operator.in_precision(np.dtype(np.float64)), 1e-3
+        operator, margin = operator.in_precision(FLOAT64), 1e-3
     while True:
         transform = ShiftInvert.at(estimate + margin, operator)
         if transform is None:

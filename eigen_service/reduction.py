@@ -54,9 +54,9 @@ def reduce(graph: Graph, kind: Operator) -> Reduction:
 
     volumes = np.bincount(classes, np.maximum(graph.degrees(kind), np.finfo(float).tiny))
     leading = np.sqrt(volumes / np.bincount(components, volumes)[components])
-    matrix = matrix[order]
-    matrix = sp.csr_array((matrix.data, position.astype(matrix.indices.dtype)[matrix.indices], matrix.indptr))
-    matrix.resize(len(order), len(order))
+    rows = matrix[order]
+    columns = position.astype(rows.indices.dtype)[rows.indices]
+    matrix = sp.csr_array((rows.data, columns, rows.indptr), shape=matrix.shape)
     return Reduction(
         operator=operator,
         twins=twin_pairs(operator, classes),

@@ -11,14 +11,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from eigen_service import memory, solvers
-from eigen_service.certificate import Residuals, nothing_above
+from eigen_service.certificate import ORTHOGONALITY, Residuals, nothing_above
 from eigen_service.cores import all_cores
 from eigen_service.goal import Goal
-from eigen_service.operator import FLOAT64, SIGN, EndOperator, precision
+from eigen_service.operator import FLOAT32, FLOAT64, SIGN, EndOperator, precision
 from eigen_service.pairs import Pairs, values_of
 from eigen_service.panels.kernels import kernels_for
 from eigen_service.panels.layout import WIDTH, Stacked, stack_of
-from eigen_service.plan import make_plan
+from eigen_service.plan import InversePlan, make_plan
 from eigen_service.request import Request
 from eigen_service.shift_invert import BYTES_PER_NODE
 from eigen_service.solvers.base import Problem
@@ -27,17 +27,10 @@ from storage.errors import SolverError
 from storage.spectrum import Side
 from storage.terminal import progress
 
-import os, time
-
-
-def dbg(*a):
-    if os.environ.get("DBG"):
-        print(f"t={time.time() % 1000:.2f}", *a)
-
-
 HEADROOM = 0.9
 """The share of the bound that a residual may use before its vector is rounded for the store."""
-WORK_PANELS = 6
+SETBACKS = 5
+WORK_VECTORS = 6 * WIDTH
 SMALLEST_BASIS = 8 * WIDTH
 
 
@@ -45,10 +38,10 @@ SMALLEST_BASIS = 8 * WIDTH
 class Findings:
     """Pairs of one end of one component, and how far they are known to be all there are."""
 
-    batches: tuple[Pairs, ...] = ()
-    threshold: float = np.inf
+    batches: tuple[Pairs, ...]
+    threshold: float
     """No other eigenvalue lies above this."""
-    solvers: tuple[str, ...] = ()
+    solver: str
     fallbacks: tuple[str, ...] = ()
 
     @property
@@ -73,151 +66,136 @@ class Assignment:
     resident: int
     """The bytes that the job holds apart from vectors."""
     workspace: Workspace
-    earlier: Findings = Findings()
-    bound: float = np.inf
-    """A residual bound that other components have made necessary."""
+    """Holds the pairs to start from, and gets those that are found."""
+    round: int = 0
+    """Later rounds draw other random vectors."""
     excluded: tuple[Pairs, ...] = ()
     """Pairs that the other end has taken."""
 
 
 def search(assignment: Assignment) -> Findings:
     """Run the loop with each solver of the chain, until one of them is certified."""
-    earlier, chain = assignment.earlier, solvers.chain(assignment.request)
+    chain, notes = solvers.chain(assignment.request), list[str]()
     label = f"{assignment.side.capitalize()} of {assignment.matrix.shape[0]:,} nodes"
     with all_cores(), progress(label, total=1) as report:
-        for name, following in zip(chain, (*chain[1:], None), strict=True):
+        for name in chain:
             try:
-                findings = _Search(assignment, name, report).run()
-                return replace(findings, solvers=(*earlier.solvers, name), fallbacks=earlier.fallbacks)
-            except SolverError as error:
-                note = f"{name} gave up on the {assignment.side} end: {error}."
-                earlier = replace(earlier, fallbacks=(*earlier.fallbacks, f"{note} Trying {following}."))
-    raise SolverError(" ".join([*earlier.fallbacks[:-1], note, "Nothing was stored."]))
+                return replace(_Search(assignment, name, report).run(), fallbacks=tuple(notes))
+            except (SolverError, np.linalg.LinAlgError) as error:
+                notes.append(f"{name} gave up on the {assignment.side} end: {error}.")
+    raise SolverError(f"{' '.join(notes)} Nothing was stored.")
 
 
 class _Search:
+    """The state of the loop for one solver."""
+
     def __init__(self, assignment: Assignment, solver: str, report: Callable[[float], None]) -> None:
-        self.assignment, self.solve, self.report = assignment, solvers.load(solver), report
-        self.goal, self.workspace = assignment.goal, assignment.workspace
-        self.residuals = Residuals(assignment.matrix)
-        request, sign, size = assignment.request, SIGN[assignment.side], assignment.matrix.shape[0]
-        self.memory = memory.budget(request.memory)
-        self.held = assignment.resident
+        self.assignment, self.solver, self.report = assignment, solver, report
+        self.goal, self.request, self.workspace = assignment.goal, assignment.request, assignment.workspace
+        self.meter = Residuals(assignment.matrix)
+        sign, size = SIGN[assignment.side], assignment.matrix.shape[0]
+        kernels = kernels_for(self.request.device if solver == "block" else "cpu")
+        self.memory, self.held = (
+            min(memory.budget(self.request.memory), kernels.memory()),
+            assignment.resident,
+        )
 
         leading = Stacked(stack_of(assignment.leading[:, None], FLOAT64), 1)
         self.fixed = [
             Pairs(leading, np.zeros(1, int), np.full(1, sign), np.zeros(1)),
             *(replace(pairs, values=-pairs.values) for pairs in assignment.excluded),
         ]
-        rng = np.random.default_rng([size, sign + 1, len(assignment.earlier.solvers)])
-        self.operator = EndOperator(assignment.matrix, sign, precision(1), kernels_for(request.device), rng)
+        rng = np.random.default_rng([size, sign + 1, assignment.round])
+        self.operator = EndOperator(assignment.matrix, sign, FLOAT32, kernels, rng)
         self.operator.lock(self.fixed)
-        factors = BYTES_PER_NODE * size
-        may_factorise = (
-            solver == "block" and request.device == "cpu" and self.held + 2 * factors < self.memory
-        )
-        dbg("start")
-        self.plan = make_plan(self.operator, self.goal, may_factorise)
-        dbg("planned")
 
-        self.found = list(assignment.earlier.batches) or [
-            self._measure(vectors).where(columns) for vectors, columns in self.workspace.recall()
-        ]
+        factors = BYTES_PER_NODE * size
+        fits = self.held + 2 * factors < self.memory
+        self.plan = make_plan(
+            self.operator, self.goal, fits and (solver, self.request.device) == ("block", "cpu")
+        )
+        self.held += factors * isinstance(self.plan, InversePlan)
+        self.found = [self._measure(vectors).where(columns) for vectors, columns in self.workspace.recall()]
         self.setbacks = 0
         """Rounds that found nothing of use, or pairs that were less exact than their solver thought."""
 
     def run(self) -> Findings:
-        gained = 0
+        solve, gained = solvers.load(self.solver), 0
         while True:
-            cut, bound = self._tidy()
+            bound = self._bound(self.found)
+            self._lock(bound)
             values = values_of(self.found)
-            if self._passes(cut, bound):
-                transform = self.plan.for_probe(self.operator, values, cut + bound, bound)
-                dbg("probe", cut, bound, len(values), getattr(transform, "degree", 0))
-                if nothing_above(cut + bound, self.operator, transform):
-                    dbg("proved")
-                    return Findings(tuple(self.found), cut + bound)
-            if self.setbacks > 4:
-                raise SolverError(
-                    f"it could not find all values above {cut:.6g} to a residual of {bound:.1e}"
-                )
+            threshold = self.goal.joined(values).cut + bound
+            if values.min(initial=np.inf) <= threshold:
+                transform = self.plan.for_probe(self.operator, values, threshold, bound)
+                if nothing_above(threshold, self.operator, transform):
+                    return Findings(tuple(self.found), threshold, self.solver)
+            if self.setbacks == SETBACKS:
+                raise SolverError(f"it could not bring all {self.goal.k} pairs to a residual of {bound:.1e}")
 
+            # How many are missing is unknown after the first round, so ask for more while rounds pay.
             count = max(self.plan.count - len(values), min(2 * gained, self.plan.count // 4), WIDTH // 2)
-            new = self._measure(self.workspace.keep(self.solve(self._problem(values, count, bound))))
-            exact = new.residuals <= HEADROOM * bound
-            gained = int(np.count_nonzero(exact & (new.values > cut + bound)))
-            dbg(
-                "solved",
-                len(new),
-                "gained",
-                gained,
-                "inexact",
-                (~exact).sum(),
-                new.residuals.max(initial=0),
-                new.values[[0, -1]] if len(new) else 0,
-            )
-            self.setbacks += not exact.all() or (not gained and (len(values) > 0 or not len(new)))
-            self.found.append(new.where(exact))
+            new = self._measure(solve(self._problem(values, count, bound)))
+            self.found.append(new)
+            exact = new.residuals <= HEADROOM * self._bound(self.found)
+            needed = new.values > self.goal.joined(values, new.values).cut
+            gained = int(np.count_nonzero(exact & (new.values > threshold)))
+            self.setbacks += not gained or not exact[needed].all()
 
-    def _passes(self, cut: float, margin: float) -> bool:
-        """Whether the pairs found reach down to the cut."""
-        return bool(values_of(self.found).min(initial=np.inf) <= cut + margin)
+    def _bound(self, found: list[Pairs]) -> float:
+        return self.goal.bound_with(values_of(found), self.plan.bound)
 
-    def _tidy(self) -> tuple[float, float]:
-        """Drop pairs that are too coarse or far past the cut, lock and record the rest; return the cut and
-        the bound."""
+    def _lock(self, bound: float) -> None:
+        """Drop the pairs that are too coarse or far past the cut, and lock and record the rest."""
+        needed = precision(bound)
+        if self.operator.dtype == FLOAT32 and (needed == FLOAT64 or self.setbacks > 1):
+            self.operator = self.operator.in_precision(FLOAT64)
         values = values_of(self.found)
-        known = self.goal.joined(values)
-        bound = known.bound(values[-1]) if self._passes(known.cut, self.plan.bound) else self.plan.bound
-        bound = min(bound, self.assignment.bound)
-
-        dtype = FLOAT64 if self.setbacks > 1 else precision(min(bound, self.plan.bound))
-        if dtype.itemsize > self.operator.dtype.itemsize:
-            self.operator = self.operator.in_precision(dtype)
         floor = values[: self.goal.wanted(values, bound) + 2 * WIDTH].min(initial=np.inf)
-        found = [
+        kept = (
             pairs.where((pairs.residuals <= HEADROOM * bound) & (pairs.values >= floor))
             for pairs in self.found
-            if pairs.vectors.dtype.itemsize >= self.operator.dtype.itemsize
-        ]
-        self.found = [pairs for pairs in found if len(pairs)]
-        self.workspace.record((pairs.vectors, pairs.columns) for pairs in self.found)
+            if np.can_cast(needed, pairs.vectors.dtype)
+        )
+        self.found = [pairs for pairs in kept if len(pairs)]
         self.operator.lock([*self.fixed, *self.found])
-        return self.goal.joined(values_of(self.found)).cut, bound
+        if self.found and not self.operator.leak() < 10 * ORTHOGONALITY:
+            raise SolverError("its vectors are not orthonormal")
+        self.workspace.record((pairs.vectors, pairs.columns) for pairs in self.found)
 
     def _problem(self, values: np.ndarray, count: int, bound: float) -> Problem:
         """Ask for `count` more pairs, or for an equal part of them if their basis would not fit."""
-        operator, request = self.operator, self.assignment.request
-        vector = operator.size * operator.dtype.itemsize
-        locked = sum(pairs.vectors.columns for pairs in operator.locked)
-        capacity = int((self.memory - self.held) / vector) - locked - WORK_PANELS * WIDTH
-        if not request.ranks:
-            needed = self.memory + (SMALLEST_BASIS - capacity) * vector
-            memory.require(
-                needed, self.memory, f"The {self.assignment.side} end", "Lower --k or raise --memory."
-            )
-        capacity = min(operator.room, operator.room if request.ranks else capacity)
-        parts = -(-count // max(int(capacity / 2.2), WIDTH))
+        capacity = self.operator.room if self.request.ranks else min(self.operator.room, self._affordable())
+        parts = -(-count // max(int(capacity / 1.8), WIDTH))
         count = -(-count // parts)
-        # A filter that reaches too few values starves the solver, so it widens after each setback.
-        transform = self.plan.for_solver(operator, values, count + 2 * WIDTH * (2**self.setbacks - 1), 0)
+        # The second setback is met with float64, and the others with more caution.
+        caution = self.setbacks - (self.setbacks > 1)
+        transform, basis = self.plan.for_solver(self.operator, values, count, caution)
         return Problem(
-            operator=operator,
+            operator=self.operator,
             transform=transform,
             goal=self.goal.joined(values),
             count=count,
             limit=count if parts > 1 else count + count // 4 + 2 * WIDTH,
-            bound=HEADROOM * bound / 4**self.setbacks,
+            bound=bound,
+            margin=HEADROOM / 3**self.setbacks,
+            basis=basis,
             capacity=capacity,
-            request=request,
+            request=self.request,
             workspace=self.workspace,
-            report=lambda converged: self.report(min((len(values) + converged) / self.plan.count, 1)),
+            report=lambda share: self.report(min((len(values) + share * count) / self.plan.count, 1)),
         )
 
+    def _affordable(self) -> int:
+        """How many basis vectors fit in memory beside the locked ones."""
+        operator = self.operator
+        # ARPACK and SLEPc work in float64, on copies of what goes in and comes out.
+        vector = operator.size * (operator.dtype.itemsize if self.solver == "block" else 20)
+        held = self.held + vector * (sum(pairs.vectors.columns for pairs in operator.locked) + WORK_VECTORS)
+        what = f"The {self.assignment.side} end"
+        memory.require(held + SMALLEST_BASIS * vector, self.memory, what, "Lower --k or raise --memory.")
+        return int((self.memory - held) / vector)
+
     def _measure(self, vectors: Stacked) -> Pairs:
-        measured = [
-            self.residuals.rayleigh(panel, min(WIDTH, vectors.columns - first))
-            for first, panel in zip(range(0, vectors.columns, WIDTH), vectors.open(), strict=False)
-        ]
-        values, residuals = np.hstack([np.empty((2, 0)), *measured])
+        values, residuals = self.meter.rayleigh(vectors)
         return Pairs(vectors, np.arange(vectors.columns), self.operator.sign * values, residuals)

@@ -1,15 +1,16 @@
 """The transform 1/(σ - λ), for crowded ends of graphs that factorise cheaply: roads, meshes and chains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import scipy.sparse as sp
-from numba import njit, uint64
+from numba import njit
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
 from eigen_service.operator import EndOperator
-from eigen_service.panels.simd import load, madd, store, zero
+from eigen_service.panels.cpu import AHEAD
+from eigen_service.panels.simd import load, madd, prefetch, store, zero
 
 BYTES_PER_NODE = 2500
 """For SuperLU's two factors and its copies of them, on a planar mesh."""
@@ -23,7 +24,7 @@ def cheap_to_factorise(matrix: sp.csr_array) -> bool:
     """
     position = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True))
     bandwidth = np.abs(np.repeat(position, np.diff(matrix.indptr)) - position[matrix.indices]).max(initial=0)
-    return bool(bandwidth <= 8 * np.sqrt(matrix.shape[0]))
+    return bool(bandwidth <= 8 * np.sqrt(matrix.shape[0]) + 1024)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +32,11 @@ class ShiftInvert:
     """(σI - A)⁻¹, held as σI - A = Πᵀ·L·D·Lᵀ·Π with σ above the whole spectrum."""
 
     sigma: float
-    permutation: np.ndarray
-    below: sp.csc_array
-    """I - L."""
-    pivots: np.ndarray
+    order: np.ndarray = field(repr=False)
+    """The nodes, as they are eliminated."""
+    below: sp.csc_array = field(repr=False)
+    """I - L, with a column for each step of the elimination and a row for each node."""
+    pivots: np.ndarray = field(repr=False)
     floor = 0.0
 
     @classmethod
@@ -46,7 +48,10 @@ class ShiftInvert:
         pivots = lu.U.diagonal()
         if (pivots <= 0).any() or (lu.perm_r != lu.perm_c).any():
             return None
-        return cls(sigma, lu.perm_c, sp.csc_array(sp.eye_array(operator.size, format="csc") - lu.L), pivots)
+        order = np.argsort(lu.perm_c).astype(lu.L.indices.dtype)
+        below = sp.eye_array(operator.size, format="csc") - lu.L
+        below.indices = order[below.indices]
+        return cls(sigma, order, below, pivots)
 
     def __call__(self, value: float) -> float:
         return 1 / max(self.sigma - value, 1e-16)
@@ -59,8 +64,8 @@ class ShiftInvert:
         return (self.sigma + 1) * (self.sigma - self.inverse(theta))
 
     def apply(self, operator: EndOperator, x: np.ndarray, out: np.ndarray, scratch: np.ndarray) -> None:
-        below = self.below
-        _solve(below.indptr, below.indices, below.data, self.pivots, self.permutation, x, out, scratch)
+        out[:] = x
+        _solve(self.below.indptr, self.below.indices, self.below.data, self.pivots, self.order, out)
 
 
 @njit(nogil=True, cache=True)
@@ -69,23 +74,21 @@ def _solve(
     rows: np.ndarray,
     values: np.ndarray,
     pivots: np.ndarray,
-    permutation: np.ndarray,
+    order: np.ndarray,
     x: np.ndarray,
-    out: np.ndarray,
-    y: np.ndarray,
 ) -> None:
-    """SuperLU solves one right-hand side at a time; this does a panel in the time that it takes for two."""
-    n = len(x)
-    for i in range(n):
-        store(y, permutation[i], load(x, i))
+    """Both substitutions, in place. SuperLU's own take about as long for two columns as these for a panel."""
+    n, entries = len(x), len(rows)
     for j in range(n):
-        known = load(y, j)
-        for e in range(uint64(starts[j]), uint64(starts[j + 1])):
-            store(y, rows[e], madd(values[e], known, load(y, rows[e])))
+        prefetch(x, order[min(j + AHEAD, n - 1)])
+        known = load(x, order[j])
+        for e in range(starts[j], starts[j + 1]):
+            prefetch(x, rows[min(e + AHEAD, entries - 1)])
+            store(x, rows[e], madd(values[e], known, load(x, rows[e])))
     for j in range(n - 1, -1, -1):
-        total = madd(1 / pivots[j], load(y, j), zero(y))
-        for e in range(uint64(starts[j]), uint64(starts[j + 1])):
-            total = madd(values[e], load(y, rows[e]), total)
-        store(y, j, total)
-    for i in range(n):
-        store(out, i, load(y, permutation[i]))
+        prefetch(x, order[max(j - AHEAD, 0)])
+        total = madd(1 / pivots[j], load(x, order[j]), zero(x))
+        for e in range(starts[j + 1] - 1, starts[j] - 1, -1):
+            prefetch(x, rows[max(e - AHEAD, 0)])
+            total = madd(values[e], load(x, rows[e]), total)
+        store(x, order[j], total)

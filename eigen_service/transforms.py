@@ -1,5 +1,6 @@
 """Spectral transforms B = f(A), which keep the eigenvectors and spread out the largest values."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -60,13 +61,14 @@ class Chebyshev:
 
     def degree_for(self, value: float, gain: float) -> float:
         """The degree at which f(value) would be `gain`."""
-        return float(np.arccosh(gain) / max(self._angle(value), 1e-9))
+        return float(np.arccosh(max(gain, 1)) / max(self.angle(value), 1e-9))
 
-    def _angle(self, value: float) -> float:
+    def angle(self, value: float) -> float:
+        """f(value) = cosh(degree·angle) above the cut."""
         return float(np.arccosh(max(self.scale * value + self.shift, 1)))
 
     def __call__(self, value: float) -> float:
-        return float(np.cosh(self.degree * self._angle(value)))
+        return float(np.cosh(self.degree * self.angle(value)))
 
     def inverse(self, theta: np.ndarray) -> np.ndarray:
         return (np.cosh(np.arccosh(np.maximum(theta, 1)) / self.degree) - self.shift) / self.scale
@@ -83,6 +85,16 @@ class Chebyshev:
         for step in range(self.degree // 2):
             operator.recur(out, scratch if step else x, scratch, 2 * a, 2 * b, -1)
             operator.recur(scratch, out, out, 2 * a, 2 * b, -1)
+
+    def on_vector(self, product: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
+        """f(A)·x for solvers that bring their own product with A."""
+        previous, current = x, self.scale * product(x) + self.shift * x
+        for _ in range(self.degree - 1):
+            previous, current = (
+                current,
+                2 * self.scale * product(current) + 2 * self.shift * current - previous,
+            )
+        return current
 
 
 IDENTITY = Chebyshev(-1, 1, 1)

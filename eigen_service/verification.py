@@ -16,7 +16,7 @@ from eigen_service.cores import all_cores
 from eigen_service.operator import SIGN, EndOperator, precision
 from eigen_service.pairs import Pairs
 from eigen_service.panels.cpu import CpuKernels
-from eigen_service.panels.layout import WIDTH, Stacked, stack_of
+from eigen_service.panels.layout import WIDTH, stack_of
 from eigen_service.shift_invert import ShiftInvert, cheap_to_factorise
 from eigen_service.transforms import Transform
 from eigen_service.workspace import Workspace
@@ -73,7 +73,7 @@ def _verify_end(matrix: sp.csr_array, side: Side, end: End, spare: int) -> float
         firsts = range(0, k, WIDTH)
         panels = (stack_of(end.vectors[:, first : first + WIDTH], dtype)[0] for first in firsts)
         vectors = place.collect(panels, nodes, k, dtype)
-        residuals = _residuals(matrix, vectors, end.values)
+        residuals = Residuals(matrix).of(vectors.open(), end.values)
         worst = float(residuals.max(initial=0))
         _expect(worst <= end.bound, f"a {side} pair has the residual {worst:.1e}, above {end.bound:.1e}")
 
@@ -87,18 +87,12 @@ def _verify_end(matrix: sp.csr_array, side: Side, end: End, spare: int) -> float
     return worst
 
 
-def _residuals(matrix: sp.csr_array, vectors: Stacked, values: np.ndarray) -> np.ndarray:
-    meter = Residuals(matrix)
-    parts = (meter.of(panel, values[WIDTH * at :][:WIDTH]) for at, panel in enumerate(vectors.open()))
-    return np.concatenate([np.empty(0), *parts])
-
-
 def _probe_transform(operator: EndOperator, threshold: float, first: float, bound: float) -> Transform | None:
     """None if choosing the transform has already shown an eigenvalue above the first."""
     width = first - threshold
     if 0 < width < CROWDED and operator.dtype == np.float64 and cheap_to_factorise(operator.matrix):
         return ShiftInvert.at(first + width + bound, operator)
-    return probe_filter(operator.size, threshold, threshold, first, bound)
+    return probe_filter(operator, threshold, threshold, bound)
 
 
 def _expect(holds: bool | np.bool_, otherwise: str) -> None:

@@ -1,14 +1,14 @@
 """Where a job keeps its vectors and checkpoints. Nothing here is trusted: all of it is measured again."""
 
 import json
-import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from logging import getLogger
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -18,16 +18,21 @@ from eigen_service.panels.layout import WIDTH, Stacked, panels_for
 
 log = getLogger(__name__)
 
+Kept = tuple[Stacked, np.ndarray]
+"""A stack in a workspace, and those of its columns that count."""
 
-@dataclass(frozen=True)
+
+@dataclass
 class Workspace:
     """A folder that every worker of the job can reach, or None to keep everything in memory."""
 
     folder: Path | None = None
+    _children: dict[str, "Workspace"] = field(default_factory=dict, repr=False)
+    _kept: list[Kept] = field(default_factory=list, repr=False)
 
     def child(self, name: str) -> "Workspace":
         if self.folder is None:
-            return self
+            return self._children.setdefault(name, Workspace())
         (self.folder / name).mkdir(exist_ok=True)
         return Workspace(self.folder / name)
 
@@ -53,29 +58,34 @@ class Workspace:
             return vectors
         return self.collect(vectors.source, *vectors.shape, vectors.dtype)
 
-    def record(self, kept: Iterable[tuple[Stacked, np.ndarray]]) -> None:
-        """Note which columns of which kept stacks a resumed job starts from, and delete all other stacks."""
+    def record(self, kept: Iterable[Kept]) -> None:
+        """Note what the next search here starts from, and delete the other stacks."""
         if self.folder is None:
+            self._kept = list(kept)
             return
-        index = {vectors.source.name: columns.tolist() for vectors, columns in kept}  # type: ignore[union-attr]
+        index = {cast(Path, vectors.source).name: columns.tolist() for vectors, columns in kept}
         (self.folder / "index.partial").write_text(json.dumps(index))
         (self.folder / "index.partial").replace(self.folder / "index.json")
-        for file in (*self.folder.glob("*.npy"), *self.folder.glob("*.partial")):
-            if file.name not in index:
+        for file in self.folder.iterdir():
+            if file.suffix in (".npy", ".partial") and file.name not in index:
                 file.unlink()
 
-    def recall(self) -> list[tuple[Stacked, np.ndarray]]:
+    def recall(self) -> list[Kept]:
         """What was last recorded, or nothing if any of it cannot be read."""
-        with suppress(OSError, ValueError, EOFError):
-            if self.folder is not None:
-                index = json.loads((self.folder / "index.json").read_text())
-                kept = [
-                    (Stacked(self.folder / name, max(at) + 1), np.array(at)) for name, at in index.items()
-                ]
-                for vectors, _ in kept:
-                    vectors.open()
-                return kept
-        return []
+        if self.folder is None:
+            return self._kept
+        try:
+            index = json.loads((self.folder / "index.json").read_text())
+            stacks = [Stacked(self.folder / name, int(name.split(".")[1])) for name in index]
+            for vectors in stacks:
+                vectors.open()
+        except (OSError, ValueError, EOFError):
+            return []
+        return [(vectors, np.array(columns)) for vectors, columns in zip(stacks, index.values(), strict=True)]
+
+    def clear(self, pattern: str) -> None:
+        for path in self.folder.glob(pattern) if self.folder else ():
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 @contextmanager
@@ -103,9 +113,3 @@ def workspace_beside(out: Path, key: str) -> Iterator[Workspace]:
         if not any(file.is_file() for file in (root / key).rglob("*")):
             shutil.rmtree(root, ignore_errors=True)
         lock.release()
-
-
-def release_pages(descriptor: int) -> None:
-    """Start writing a file back, and drop what is already on disk from the page cache."""
-    if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)

@@ -18,6 +18,8 @@ from eigen_service.panels.simd import load, madd, prefetch, store, widen, zero
 
 AHEAD = 32
 """How many entries before its turn a neighbour's row is requested from memory."""
+RUN = 64
+"""Long rows are summed in runs, or the rounding errors at a hub would exceed the tolerance."""
 TILE = 64
 """Rows per tile: the tiles of a whole basis fit in the second-level cache."""
 ROW_COST = 4
@@ -35,6 +37,9 @@ class Csr(NamedTuple):
 
 
 class CpuKernels:
+    def memory(self) -> float:
+        return float("inf")
+
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
         return layout.empty(shape, dtype)
 
@@ -64,7 +69,7 @@ class CpuKernels:
     def combine(self, stack: np.ndarray, mix: np.ndarray, out: np.ndarray, add: bool = False) -> None:
         blocks = layout.stack_of(mix, stack.dtype).reshape(len(out), len(stack), WIDTH, WIDTH)
         tiles = layout.empty((numba.get_num_threads(), len(out), TILE, WIDTH), out.dtype)
-        _combine(stack, blocks, out, add, tiles)
+        _combine(stack, blocks, blocks.any(axis=(2, 3)), out, add, tiles)
 
 
 def moments(matrix: Csr, x: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -90,9 +95,13 @@ def _recur(
     for part in prange(len(cuts) - 1):
         for i in range(uint64(cuts[part]), uint64(cuts[part + 1])):
             total = zero(x)
-            for e in range(starts[i], starts[i + uint64(1)]):
-                prefetch(x, columns[e + uint64(AHEAD)])
-                total = madd(values[e], load(x, columns[e]), total)
+            first, end = starts[i], starts[i + uint64(1)]
+            while first < end:
+                run, last = zero(x), min(first + uint64(RUN), end)
+                for e in range(first, last):
+                    prefetch(x, columns[e + uint64(AHEAD)])
+                    run = madd(values[e], load(x, columns[e]), run)
+                total, first = madd(1, run, total), last
             store(out, i, madd(a, total, madd(b, load(x, i), madd(c, load(y, i), zero(x)))))
 
 
@@ -150,7 +159,9 @@ def _overlap(stack: np.ndarray, panel: np.ndarray, sums: np.ndarray) -> None:
 
 
 @njit(parallel=True, nogil=True, cache=True)
-def _combine(stack: np.ndarray, blocks: np.ndarray, out: np.ndarray, add: bool, tiles: np.ndarray) -> None:
+def _combine(
+    stack: np.ndarray, blocks: np.ndarray, used: np.ndarray, out: np.ndarray, add: bool, tiles: np.ndarray
+) -> None:
     n, parts = out.shape[1], len(tiles)
     for part in prange(parts):
         end = n * (part + 1) // parts
@@ -161,8 +172,9 @@ def _combine(stack: np.ndarray, blocks: np.ndarray, out: np.ndarray, add: bool, 
                 for i in range(rows):
                     store(tile, i, load(out[q], first + i) if add else zero(tile))
                 for p in range(len(stack)):
-                    upcoming = stack[min(p + 1, len(stack) - 1), first:]
-                    _add_product(stack[p, first : first + rows], blocks[q, p], tile, upcoming)
+                    if used[q, p]:
+                        upcoming = stack[p + 1, first:] if p + 1 < len(stack) else stack[0, first + rows :]
+                        _add_product(stack[p, first : first + rows], blocks[q, p], tile, upcoming)
             for q in range(len(out)):
                 for i in range(rows):
                     store(out[q], first + i, load(tiles[part, q], i))

@@ -11,6 +11,9 @@ Array = Any
 
 
 class Kernels(Protocol):
+    def memory(self) -> float:
+        """The bytes that the device has of its own."""
+
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
 
     def upload(self, array: np.ndarray) -> Array: ...

@@ -48,11 +48,11 @@ class Stacked:
     source: np.ndarray | Path
     columns: int
 
-    def open(self) -> np.ndarray:
-        if isinstance(self.source, Path):
-            # Copy-on-write, because Numba would compile every kernel again for read-only arrays.
-            return np.asarray(np.load(self.source, mmap_mode="c"))
-        return self.source
+    def open(self, dtype: DTypeLike | None = None) -> np.ndarray:
+        """The stack itself, or a copy if another precision is asked for."""
+        # Copy-on-write, because Numba would compile every kernel again for read-only arrays.
+        stack = np.load(self.source, mmap_mode="c") if isinstance(self.source, Path) else self.source
+        return np.asarray(stack, dtype)
 
     @property
     def shape(self) -> tuple[int, int]:

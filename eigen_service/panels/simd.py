@@ -1,20 +1,24 @@
 """One row of a panel as a Numba value that lives in vector registers.
 
 Numba's own loops keep running sums in memory. With this type the kernels keep them in registers, and
-LLVM picks the instructions for whichever processor compiles them.
+LLVM picks the instructions for whichever processor compiles them. Nothing is bounds-checked.
+
+Numba's disk cache does not notice edits to this file: delete `__pycache__` after one.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 from eigen_service.panels.layout import WIDTH
 
 Lowering = tuple[Any, Callable[..., Any]]
+intrinsic: Callable[..., Any] = extending.intrinsic
+"""Callers leave out the first parameter, which a type checker cannot know."""
 
 
 class Row(types.Type):

@@ -10,7 +10,7 @@ from eigen_service.goal import Goal
 from eigen_service.operator import EndOperator
 from eigen_service.panels.layout import Stacked
 from eigen_service.request import Request
-from eigen_service.transforms import Transform
+from eigen_service.transforms import Chebyshev, Transform
 from eigen_service.workspace import Workspace
 
 
@@ -26,22 +26,39 @@ class Problem:
     limit: int
     """Never converge more than these."""
     bound: float
-    """The residual to reach under A."""
+    """The residual under A that the pairs are expected to need."""
+    basis: int
+    """How many vectors a block Krylov method is expected to need."""
     capacity: int
     """How many vectors of the operator's size fit in memory."""
     request: Request
     workspace: Workspace
-    report: Callable[[int], None]
-    """Takes the number of pairs that have converged."""
+    report: Callable[[float], None]
+    """Takes the share of the work that is done."""
+    margin: float = 1.0
+    """The share of their bound that the residuals may use."""
 
-    def wanted(self, theta: np.ndarray) -> int:
-        """How many of these descending Ritz values of B to converge."""
-        return min(self.goal.wanted(self.transform.inverse(theta), self.bound), self.limit)
+    def aim(self, theta: np.ndarray) -> tuple[int, float]:
+        """How many of these descending Ritz values of B to converge, and to what residual under A."""
+        values = self.transform.inverse(theta)
+        wanted = min(self.goal.wanted(values, self.bound), self.limit)
+        return wanted, self.margin * self.goal.bound_with(values[:wanted], self.bound)
+
+    @property
+    def polynomial(self) -> Chebyshev:
+        """The transform. Only the block solver is ever given another kind."""
+        assert isinstance(self.transform, Chebyshev)
+        return self.transform
+
+    def one_vector_sizes(self) -> tuple[int, int]:
+        """The pairs to ask of a solver that must be told their number in advance, and its basis size."""
+        count = min(self.count + self.count // 32 + 4, self.limit)
+        return count, min(count + max(count // 2, 32), self.capacity)
 
 
 class Solver(Protocol):
     def __call__(self, problem: Problem) -> Stacked:
-        """Orthonormal approximations, in the operator's precision.
+        """Orthonormal approximations, in the operator's precision, kept in the workspace.
 
         They are measured and probed afterwards, so a solver may return too few, or skip repeated values.
         """

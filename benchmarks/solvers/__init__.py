@@ -1,0 +1,1 @@
+"""Our solver beside its peers: `python -m benchmarks.solvers --help`."""

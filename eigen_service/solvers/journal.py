@@ -1,0 +1,63 @@
+"""A checkpoint of a growing Krylov basis.
+
+Pairs converge late and nearly together, so saving only those would lose most of a stopped run. Between
+restarts the basis only grows, and each of its panels is appended to a file once.
+"""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+Record = tuple[np.ndarray, np.ndarray]
+"""A panel, and the coefficients that were found with it."""
+
+INTERVAL = 4.0
+"""Seconds between writes. A run that is shorter writes nothing."""
+PATIENCE = 8
+"""After a write the solver works at least this many times as long, so a slow disk costs little."""
+
+
+class Journal:
+    def __init__(self, folder: Path | None, problem: str) -> None:
+        """Keep the records of the run that `problem` describes, or with no folder keep none."""
+        name = hashlib.sha256(problem.encode()).hexdigest()[:16]
+        self._path = folder and folder / f"{name}.basis"
+        self._saved = 0
+        self._due = time.monotonic() + INTERVAL
+
+    def replay(self) -> Iterator[Record]:
+        """The records of an earlier run, less a last one that was cut short."""
+        if self._path is None or not self._path.exists():
+            return
+        with self._path.open("r+b") as file:
+            end = 0
+            with suppress(EOFError, ValueError):
+                while True:
+                    yield np.load(file), np.load(file)
+                    end, self._saved = file.tell(), self._saved + 1
+            file.truncate(end)
+
+    def update(self, records: int, record: Callable[[int], Record]) -> None:
+        """Catch up to this number of records, if a write is due."""
+        if self._path is None or (started := time.monotonic()) < self._due:
+            return
+        # Until a fresh file is whole, the one from before a restart is the better checkpoint.
+        target = self._path if self._saved else self._path.with_suffix(".partial")
+        with target.open("ab" if self._saved else "wb") as file:
+            for index in range(self._saved, records):
+                for array in record(index):
+                    np.save(file, array)
+            if hasattr(os, "posix_fadvise"):  # it is seldom read again, and need not fill the page cache
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        target.replace(self._path)
+        self._saved = records
+        self._due = time.monotonic() + max(INTERVAL, PATIENCE * (time.monotonic() - started))
+
+    def start_over(self) -> None:
+        """The records so far no longer describe the basis."""
+        self._saved = 0

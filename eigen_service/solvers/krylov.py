@@ -1,0 +1,110 @@
+"""A block Krylov decomposition B·V = V·T + W·S, with V the basis so far and W the next panel."""
+
+import numpy as np
+from scipy.linalg import eigh
+
+from eigen_service.cores import parallel_blas
+from eigen_service.operator import EndOperator
+from eigen_service.panels.kernels import Array
+from eigen_service.panels.layout import WIDTH, panels_for
+from eigen_service.solvers.journal import Journal, Record
+from eigen_service.transforms import Transform
+from storage.errors import SolverError
+
+
+class KrylovSpace:
+    def __init__(self, operator: EndOperator, transform: Transform, capacity: int, journal: Journal) -> None:
+        self.operator, self.kernels, self.transform = operator, operator.kernels, transform
+        self.capacity, self.journal = capacity, journal
+        self.basis = operator.empty(capacity // WIDTH + 1)
+        """V, and W after it."""
+        self.projected = np.zeros((capacity + WIDTH, capacity))
+        """T, of which the upper triangle is used, and S in the rows below it."""
+        self.size = 0
+        """The columns of V."""
+        self._scratch = operator.empty(1)[0]
+
+        self.basis[:1] = operator.random()
+        self._orthonormalise(0)
+        for index, (panel, coefficients) in enumerate(journal.replay()):
+            self.basis[index], self.size = self.kernels.upload(panel), index * WIDTH
+            self._coefficients(index)[:] = coefficients
+
+    def extend(self) -> None:
+        """Take W into V, and make the next W from B·W."""
+        self.size += WIDTH
+        index = self.size // WIDTH
+        self.transform.apply(self.operator, self.basis[index - 1], self.basis[index], self._scratch)
+        self._coefficients(index)[:] = self._orthonormalise(index)
+        self.journal.update(index + 1, self._record)
+
+    def ritz(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Ritz values of B, descending; their vectors y in V; and estimates of their residuals under A."""
+        m = self.size
+        with parallel_blas(m):
+            theta, y = eigh(self.projected[:m, :m], lower=False, driver="evd", check_finite=False)
+        theta, y = theta[::-1], y[:, ::-1]
+        under_b = np.linalg.norm(self.projected[m : m + WIDTH, m - WIDTH : m] @ y[-WIDTH:], axis=0)
+        return theta, y, under_b * self.transform.residual_ratio(theta)
+
+    def rotate(self, y: np.ndarray) -> Array:
+        """Overwrite the first panels with V·y, and return them."""
+        out = self.basis[: panels_for(y.shape[1])]
+        # Converged vectors have vanishing entries: zeros are skipped, and subnormal numbers can be slow.
+        negligible = np.abs(y) < 1e-3 * np.finfo(self.operator.dtype).eps
+        self.kernels.combine(self.basis[: len(y) // WIDTH], np.where(negligible, 0, y), out)
+        return out
+
+    def restart(self, theta: np.ndarray, y: np.ndarray) -> None:
+        """Shrink V to these Ritz vectors, and extend it once, which finds their coupling to W again."""
+        self.rotate(y)
+        self.basis[len(theta) // WIDTH] = self.basis[self.size // WIDTH]
+        self.size = len(theta)
+        self.projected[:] = 0
+        np.fill_diagonal(self.projected[: self.size], theta)
+        self.journal.start_over()
+        self.extend()
+
+    def _coefficients(self, index: int) -> np.ndarray:
+        """B·(panel index - 1) in the panels up to `index`, as a view."""
+        return self.projected[: (index + 1) * WIDTH, max(index - 1, 0) * WIDTH : index * WIDTH]
+
+    def _record(self, index: int) -> Record:
+        return self.kernels.download(self.basis[index]), self._coefficients(index)
+
+    def _orthonormalise(self, index: int) -> np.ndarray:
+        """Make a panel orthonormal to itself, V and the locked vectors; return it in the new basis.
+
+        The first pass removes the large components, along the last two panels. A second one against
+        everything is enough, unless it shortens some direction much: then the Krylov space has run out,
+        rounding errors take that direction's place, and the pass is repeated.
+        """
+        w = self.basis[index : index + 1]
+        along, within = np.zeros((index * WIDTH, WIDTH)), np.eye(WIDTH)
+        for attempt in range(8):
+            first = max(index - 2, 0) if attempt == 0 else 0
+            if attempt:
+                self.operator.project(w)
+            if index:
+                overlap = self.kernels.overlap(self.basis[first:index], w[0])
+                self.kernels.combine(self.basis[first:index], -overlap, w, add=True)
+                along[first * WIDTH :] += overlap @ within
+            lengths, directions = self._normalise(w)
+            within = (directions * lengths).T @ within
+            if attempt and lengths.min() > 0.5:
+                return np.vstack([along, within])
+            if attempt > 1:  # not even rounding errors are left
+                noise = np.finfo(self.operator.dtype).eps / np.sqrt(self.operator.size)
+                self.kernels.combine(self.operator.random(), noise * np.eye(WIDTH), w, add=True)
+        raise SolverError("the Krylov basis could not be kept orthonormal")
+
+    def _normalise(self, w: Array) -> tuple[np.ndarray, np.ndarray]:
+        """Scale the principal axes of a panel to length 1, as far as its Gram matrix can tell them."""
+        gram = self.kernels.overlap(w, w[0])
+        if not np.isfinite(gram).all():
+            raise SolverError("the Krylov basis overflowed")
+        squares, directions = np.linalg.eigh(gram)
+        eps = np.finfo(self.operator.dtype).eps
+        lengths = np.sqrt(np.maximum(squares, eps * max(squares[-1], eps**2)))
+        self.kernels.combine(w, directions / lengths, w)
+        return lengths, directions

@@ -1,0 +1,156 @@
+"""What is known of a graph's spectrum so far, and the tasks that find the rest."""
+
+from dataclasses import replace
+from logging import getLogger
+
+import numpy as np
+
+from eigen_service import extension, memory, solvers
+from eigen_service.canonical import canonical_end, storage_type
+from eigen_service.cluster import run_tasks
+from eigen_service.goal import Goal
+from eigen_service.operator import SIGN, precision
+from eigen_service.pairs import Pairs
+from eigen_service.panels.layout import WIDTH
+from eigen_service.ranking import Found, Ranking, Source
+from eigen_service.reduction import reduce
+from eigen_service.request import Request
+from eigen_service.search import SMALLEST_BASIS, WORK_VECTORS, Assignment, Findings, search
+from eigen_service.solvers import dense
+from eigen_service.workspace import Workspace
+from storage.graph import Graph
+from storage.spectrum import SIDES, End, Side, Spectrum, end_sizes
+
+log = getLogger(__name__)
+
+
+class Survey:
+    """Starts with the twins, the small components and each large component's leading pair."""
+
+    def __init__(self, graph: Graph, request: Request, workspace: Workspace) -> None:
+        self.request, self.workspace, self.tol = request, workspace, request.tol
+        self.k = end_sizes(graph.nodes, request.k)
+        self.memory, self.resident = memory.budget(request.memory), memory.resident(graph)
+        memory.require(self.resident, self.memory, f"Holding {graph.name}", "Give it more with --memory.")
+        self.reduction = reduction = reduce(graph, request.operator)
+        self.large = range(np.count_nonzero(reduction.sizes > solvers.largest_dense(request)))
+        """The components that go to an iterative solver."""
+        self._check_memory()
+        self.exact: list[Source] = [
+            *(dense.leading_pair(reduction, component) for component in self.large),
+            *dense.solve(reduction, len(self.large), self.k["top"]),
+            reduction.twins,
+        ]
+        self.findings: dict[Side, dict[int, Findings]] = {side: {} for side in SIDES}
+        self.taken: Ranking | None = None
+        """The top end, once the bottom has to keep clear of it."""
+        self.rounds = 0
+        self.fallbacks: list[str] = []
+        self._searched_by: list[str] = []
+
+    def _check_memory(self) -> None:
+        sizes, request = self.reduction.sizes, self.request
+        if len(self.large) < len(sizes):
+            size = int(sizes[len(self.large)])
+            what, remedy = f"Dense LAPACK on {size:,} nodes", "Lower --k, or leave --solver at auto."
+            memory.require(self.resident + dense.WORKSPACE * size**2, self.memory, what, remedy)
+        if self.large and not request.ranks:
+            vectors = request.k + SMALLEST_BASIS + WORK_VECTORS + 2 * WIDTH
+            needed = self.resident + vectors * int(sizes[0]) * precision(request.tol).itemsize
+            memory.require(
+                needed, self.memory, f"--k {request.k}", "Lower it, raise --memory or use --ranks."
+            )
+
+    @property
+    def solvers(self) -> tuple[str, ...]:
+        small = ["dense"] if len(self.large) < len(self.reduction.sizes) else []
+        return tuple(dict.fromkeys(self._searched_by + small))
+
+    def seed(self, earlier: Spectrum) -> None:
+        for side, end in earlier.ends.items():
+            for component in self.large:
+                extension.seed(self._workspace(side, component), end, self.reduction, self._span(component))
+
+    def settle(self, *sides: Side) -> None:
+        """Search until every large component is complete down to the cuts, within the bounds.
+
+        With one large component that is one round. With several, each first looks for its share of k, and
+        those that then fall short of the common cut go on.
+        """
+        while waiting := [(side, component) for side in sides for component in self._unsettled(side)]:
+            results = run_tasks(search, [self._assignment(side, component) for side, component in waiting])
+            self.rounds += 1
+            for (side, component), findings in zip(waiting, results, strict=True):
+                self.findings[side][component] = findings
+                self._searched_by.append(findings.solver)
+                note = " ".join([*findings.fallbacks, f"{findings.solver} took over."])
+                if findings.fallbacks and note not in self.fallbacks:
+                    self.fallbacks.append(note)
+                    log.warning(note)
+
+    def settle_bottom_behind_top(self) -> None:
+        """Search the bottom end again with the top's vectors deflated, which must be as exact as its own."""
+        self.tol = min(map(self._bound, SIDES))
+        self.settle("top")
+        self.taken, self.findings["bottom"] = self._ranking("top")[: self.k["top"]], {}
+        self.settle("bottom")
+
+    def end(self, side: Side) -> End:
+        bound = self._bound(side)
+        # Both ends stay in memory if they fit beside the pairs that they are made from.
+        size = len(self.reduction.rows) * self.k[side] * storage_type(bound).itemsize
+        place = Workspace() if self.resident + 4 * size < self.memory else self.workspace.child(f"{side}-end")
+        place.record([])
+        return canonical_end(self.reduction, self._ranking(side), self.k[side], bound, place)
+
+    def _unsettled(self, side: Side) -> list[int]:
+        if not (findings := self.findings[side]):
+            return list(self.large)
+        cut, bound = self._goal(side).cut, self._bound(side)
+        return [component for component in self.large if not findings[component].settle(cut, bound)]
+
+    def _assignment(self, side: Side, component: int) -> Assignment:
+        span, sizes = self._span(component), self.reduction.sizes[: len(self.large)]
+        goal = self._goal(side, without=component)
+        if self.findings[side]:
+            goal = replace(goal, tol=self._bound(side))
+        elif len(sizes) > 1:
+            goal = Goal(int(goal.k * sizes[component] / sizes.sum()) + 1, goal.tol, goal.rivals[:1])
+        return Assignment(
+            matrix=self.reduction.block(span),
+            leading=self.reduction.leading[span],
+            side=side,
+            goal=goal,
+            request=self.request,
+            resident=self.resident,
+            workspace=self._workspace(side, component),
+            round=self.rounds,
+            excluded=self._taken_from(span),
+        )
+
+    def _span(self, component: int) -> slice:
+        return self.reduction.span(component, component + 1)
+
+    def _workspace(self, side: Side, component: int) -> Workspace:
+        return self.workspace.child(f"{side}-{component}" + ("" if self.taken is None else "-behind-top"))
+
+    def _ranking(self, side: Side, without: int | None = None) -> Ranking:
+        found = [
+            Found(SIGN[side] * pairs.values, self._span(component), pairs)
+            for component, findings in self.findings[side].items()
+            if component != without
+            for pairs in findings.batches
+        ]
+        ranking = Ranking.of([*self.exact, *found], side)
+        return ranking.without(self.taken) if self.taken is not None and side == "bottom" else ranking
+
+    def _goal(self, side: Side, without: int | None = None) -> Goal:
+        return Goal(self.k[side], self.tol, SIGN[side] * self._ranking(side, without).values)
+
+    def _bound(self, side: Side) -> float:
+        horizon = max((findings.values[-1] for findings in self.findings[side].values()), default=-np.inf)
+        return self._goal(side).bound(horizon)
+
+    def _taken_from(self, span: slice) -> tuple[Pairs, ...]:
+        groups = [] if self.taken is None else self.taken.groups()
+        return tuple(s.pairs.where(at) for s, _, at in groups if isinstance(s, Found) and s.span == span)
