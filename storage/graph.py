@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import scipy.sparse as sp
 
+from storage.adjacency import simplify
 from storage.errors import InputError
 
 Operator = Literal["gcn", "sym"]
@@ -107,31 +108,7 @@ def undirected(
     An edge in either direction, any number of times, is one edge. Self-loops are dropped.
     `ids` name the nodes in errors.
     """
-    index = sp.get_index_dtype(maxval=max(nodes, 2 * len(source)))
-    keep = source != target
-    low = np.minimum(source, target)[keep].astype(index, copy=False)
-    high = np.maximum(source, target)[keep].astype(index, copy=False)
-    if weights is None:
-        upper = sp.csr_array((np.ones(len(low), bool), (low, high)), shape=(nodes, nodes))
-    else:
-        upper = _weighted(nodes, low, high, np.asarray(weights, np.float64)[keep], ids)
-    return (upper + upper.T).astype(np.float64)
-
-
-def _weighted(
-    nodes: int, low: np.ndarray, high: np.ndarray, weights: np.ndarray, ids: np.ndarray | None
-) -> sp.csr_array:
-    if not (valid := np.isfinite(weights) & (weights > 0)).all():
-        raise InputError(f"Edge weights must be finite and positive, but one is {weights[~valid][0]}.")
-    _, first, edge = np.unique(low.astype(np.int64) * nodes + high, return_index=True, return_inverse=True)
-    if (unequal := np.flatnonzero(weights != weights[first][edge])).size:
-        at = unequal[0]
-        one, other = (low[at], high[at]) if ids is None else (ids[low[at]], ids[high[at]])
-        raise InputError(
-            f"The edge between nodes {one} and {other} is listed with weights "
-            f"{weights[first[edge[at]]]} and {weights[at]}. Give each edge one weight."
-        )
-    return sp.csr_array((weights[first], (low[first], high[first])), shape=(nodes, nodes))
+    return simplify(nodes, source, target, weights, ids=ids).adjacency
 
 
 def _first_non_finite(matrix: np.ndarray | sp.csr_array) -> tuple[int, int] | None:

@@ -21,6 +21,21 @@ def by_share(labels: np.ndarray, train: float = 0.48, val: float = 0.32, count: 
     )
 
 
+def stratified(labels: np.ndarray, count: int = 10) -> Splits:
+    """60/20/20 of each class. A class's first node trains, its second validates and its third tests."""
+    labelled = np.flatnonzero(labels >= 0)
+    _, classes, sizes = np.unique(labels[labelled], return_inverse=True, return_counts=True)
+    val, test = (sizes + 3) // 5, (sizes + 2) // 5
+    shares = np.stack([sizes - val - test, val, test], axis=1)
+    roles = np.repeat(np.tile(np.arange(3), len(sizes)), shares.ravel())  # class by class
+    masks = np.zeros((3, count, len(labels)), bool)
+    for seed in range(count):
+        shuffled = np.random.default_rng(seed).permutation(len(labelled))
+        by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
+        masks[roles, seed, labelled[by_class]] = True
+    return Splits(*masks)
+
+
 def _draw(nodes: int, groups: Sequence[np.ndarray], train_end: int, val_end: int, count: int) -> Splits:
     masks = np.zeros((3, count, nodes), bool)
     for seed in range(count):

@@ -1,33 +1,48 @@
 """Edge lists whose first row declares their size, which shows whether any of the file is missing."""
 
-import logging
+import itertools
 import re
+from dataclasses import replace
+from pathlib import Path
 
 from storage.errors import InputError
-from storage.graph import Graph
-from storage.readers.edge_list import id_column
-from storage.readers.ids import graph_of_ids
-from storage.readers.text import Text
+from storage.readers.delimited import parse
+from storage.readers.edge_table import edges_of_columns
+from storage.readers.edges import Edges
+from storage.readers.layout import Layout, split
+from storage.readers.lines import read_blocks
+from storage.readers.options import ReadOptions
+from storage.readers.table import Table
 
-log = logging.getLogger(__name__)
+
+def read_dimacs(path: Path, options: ReadOptions) -> Edges:
+    """`c` comments, `p KIND NODES EDGES`, then `U V` (PACE), `e U V` or `a U V LENGTH`."""
+    header = r"p\s+\w+\s+(\d+)\s+(\d+)"
+    return _read(path, options, header, "a DIMACS or PACE header such as 'p tw NODES EDGES'", " ")
 
 
-def read_counted(text: Text, header: str, expected: str) -> Graph:
-    """`header` is a pattern that captures the node and edge counts, and `expected` says it in words."""
-    if not (match := re.fullmatch(header, text.first_row.strip())):
-        raise text.fault(0, f"is not {expected}.")
-    nodes, edges = map(int, match.groups())
-    body = text.without_first_row()
-    columns = body.columns()
-    if len(columns) != 2:
-        raise body.fault(0, "is not two ids.")
-    if len(columns[0]) != edges:
-        raise InputError(
-            f"The header declares {edges:,} edges, but {len(columns[0]):,} follow. Is it cut off?"
-        )
-    graph = graph_of_ids(id_column(body, columns[0]), id_column(body, columns[1]))
-    if graph.nodes != nodes:
-        log.warning(
-            "The header declares %d nodes. The graph has the %d that occur in edges.", nodes, graph.nodes
-        )
-    return graph
+def read_graphs_jl(path: Path, options: ReadOptions) -> Edges:
+    """The text format of Julia's Graphs.jl: `NODES,EDGES,u|d,NAME`, then `U,V`."""
+    header = r"(\d+), *(\d+), *[ud],.*"
+    return _read(path, options, header, "a Graphs.jl header such as 'NODES,EDGES,u,NAME'", ",")
+
+
+def _read(path: Path, options: ReadOptions, header: str, expected: str, separator: str) -> Edges:
+    first, others = read_blocks(path, options.encoding, comment_marks="c#%")
+    head = first.head(2)
+    if not (match := re.fullmatch(header, head[0].text.strip())):
+        raise head[0].fault(f"is not {expected}.")
+    nodes, declared = map(int, match.groups())
+    fields = split(head[-1], separator)
+    columns, places, _ = parse(itertools.chain([first.without(1)], others), Layout(separator, len(fields)))
+    if (found := len(columns[0])) != declared:
+        raise InputError(f"The header declares {declared:,} edges, but {found:,} follow. Is it cut off?")
+    if not found:
+        raise InputError("The file has no edges, so it gives no nodes.")
+    table = Table(columns[fields[0] in ("a", "e") :], places=places)
+    if len(table.columns) < 2 or fields[0] == "n":
+        raise head[-1].fault("is not an edge.")
+    edges = edges_of_columns(table, [0, 1], table.find(options.weight), options)
+    if (unused := nodes - len(edges.spellings)) > 0:
+        return replace(edges, notes=(*edges.notes, f"{unused:,} of the declared ids are in no edge"))
+    return edges

@@ -1,61 +1,117 @@
 """Node ids: labels that come back as they were given, never offsets into an array."""
 
 import logging
+import re
 from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.graph import Graph, undirected
+from storage.readers.table import Table
 
-SMALL_INTEGER = r"^(0|-?[1-9]\d{0,17})$"
-NO_LEADING_ZEROS = r"^[+-]?(0|[1-9]\d{0,99})(\.\d*)?([eE][+-]?\d\d?)?$"
+NO_LEADING_ZEROS = r"^[+-]?(0|[1-9]\d{0,99})(\.\d*|,00?)?([eE][+-]?\d\d?)?$"
+TOTAL = r"(?i)(grand |sub)?(total|totals|sum|summe|gesamt):?"
 
 log = logging.getLogger(__name__)
 
 
-def graph_of_ids(
-    source: pa.ChunkedArray, target: pa.ChunkedArray, weights: np.ndarray | None = None
-) -> Graph:
-    """The graph on the ids that occur in two columns of text."""
-    # Only the distinct spellings are parsed and sorted.
-    encoded = pc.dictionary_encode(pa.chunked_array(source.chunks + target.chunks)).combine_chunks()
-    ids, offset_of_spelling = order_ids(encoded.dictionary)
-    ends = offset_of_spelling.astype(np.int32)[encoded.indices.to_numpy()]
-    adjacency = undirected(len(ids), ends[: len(source)], ends[len(source) :], weights, ids)
-    return Graph(adjacency, ids=None if np.array_equal(ids, np.arange(len(ids))) else ids)
+def id_column(table: Table, at: int) -> pa.ChunkedArray:
+    """The column as int64 where that loses nothing, which is several times quicker to number, or as text."""
+    if (integers := _as_integers(table.columns[at])) is not None:
+        return integers
+    column = table.text(at)
+    if (row := pc.index(column, "").as_py()) >= 0:
+        raise table.places.fault(row, f"has an empty id in column {table.title(at)}.")
+    last = column[-1].as_py()
+    if re.fullmatch(TOTAL, last) and (row := pc.index(column, last).as_py()) == len(column) - 1:
+        raise table.places.fault(
+            row, f"could be a row of totals or the node {last!r}. Delete it or move it up."
+        )
+    return column
 
 
-def order_ids(spellings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+def distinct(columns: list[pa.ChunkedArray]) -> tuple[pa.Array, np.ndarray]:
+    """The distinct values of all the columns, and each row's place among them, column after column."""
+    if len({column.type for column in columns}) > 1:
+        columns = [column.cast(pa.string()) for column in columns]
+    values = pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)
+    if values.type == pa.int64():
+        low, high = pc.min_max(values).as_py().values()
+        if low >= 0 and high < 2 * len(values):
+            return _distinct_by_table([chunk.to_numpy() for chunk in values.chunks], high + 1)
+    chunks = pc.dictionary_encode(values).chunks
+    return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+
+
+def in_order(spellings: pa.Array, what: str = "ids") -> tuple[np.ndarray, np.ndarray]:
     """The ids in order, and each distinct spelling's place among them.
 
     Whole numbers without leading zeros are ordered as numbers if all ids are such, and `7.0` is then `7`.
     """
     numbers = _whole_numbers(spellings)
     if numbers is None:
-        _warn_of_stray_text(spellings)
+        _warn_of_slips(spellings, what)
         order = pc.sort_indices(spellings)
-        return spellings.take(order).to_numpy(zero_copy_only=False), np.argsort(order.to_numpy())
-    ids, offsets = np.unique(numbers, return_inverse=True)
-    try:
-        return ids.astype(np.int64), offsets
-    except OverflowError:
-        return np.array([str(number) for number in ids], object), offsets
+        ids, places = spellings.take(order).to_numpy(zero_copy_only=False), np.argsort(order.to_numpy())
+    else:
+        ids, places = np.unique(numbers, return_inverse=True)
+        try:
+            ids = ids.astype(np.int64)
+        except OverflowError:
+            ids = np.array([str(number) for number in ids], object)
+    return ids, places.astype(np.int32)
+
+
+def unless_counting(ids: np.ndarray) -> np.ndarray | None:
+    """A graph keeps None for 0 … n-1."""
+    return None if ids.dtype != object and np.array_equal(ids, np.arange(len(ids))) else ids
+
+
+def _as_integers(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    if column.null_count or not (column.type == pa.string() or pa.types.is_integer(column.type)):
+        return None
+    chunks = []
+    for chunk in column.chunks:
+        try:
+            chunk[:1].cast(pa.int64())  # Arrow words an error for every row that fails
+            chunks.append(chunk.cast(pa.int64()))
+        except pa.ArrowInvalid:
+            return None
+        if not chunks[-1].cast(chunk.type).equals(chunk):  # Arrow also reads 007 and 0x10
+            return None
+    return pa.chunked_array(chunks, pa.int64())
+
+
+def _distinct_by_table(chunks: list[np.ndarray], size: int) -> tuple[pa.Array, np.ndarray]:
+    """Small numbers need no hashing."""
+    seen = np.zeros(size, bool)
+    for chunk in chunks:
+        seen[chunk] = True
+    place = np.cumsum(seen, dtype=np.int32) - 1
+    return pa.array(np.flatnonzero(seen)), np.concatenate([place[chunk] for chunk in chunks])
 
 
 def _whole_numbers(spellings: pa.Array) -> np.ndarray | None:
-    if pc.all(pc.match_substring_regex(spellings, SMALL_INTEGER)).as_py():
-        return spellings.cast(pa.int64()).to_numpy()
+    if (integers := _as_integers(pa.chunked_array([spellings]))) is not None:
+        return integers.to_numpy()
     if not pc.all(pc.match_substring_regex(spellings, NO_LEADING_ZEROS)).as_py():
         return None
-    exact = [Decimal(spelling) for spelling in spellings.to_pylist()]  # floats would merge ids above 2^53
+    # Floats would merge ids above 2^53.
+    exact = [Decimal(spelling.replace(",", ".")) for spelling in spellings.to_pylist()]
     whole = [int(number) for number in exact]
     return np.array(whole, object) if whole == exact else None
 
 
-def _warn_of_stray_text(spellings: pa.Array) -> None:
-    """A few words among numbers are often a second header or a remark, which would pass as nodes."""
+def _warn_of_slips(spellings: pa.Array, what: str) -> None:
+    """Text is compared as written, so a remark among numbers, or a slip of the shift key, passes as new."""
     words = spellings.filter(pc.invert(pc.match_substring_regex(spellings, NO_LEADING_ZEROS)))
     if 0 < len(words) < len(spellings) / 2:
-        log.warning("Most ids are numbers, but %r is not, so all are read as text.", words[0].as_py())
+        log.warning("Most %s are numbers, but %r is not, so all are read as text.", what, words[0].as_py())
+    folded = pc.utf8_lower(words)
+    if not pc.all(pc.string_is_ascii(folded), min_count=0).as_py():
+        folded = pc.utf8_normalize(folded, "NFKD")
+    counts = pc.value_counts(folded)
+    if (at := pc.index(pc.greater(counts.field("counts"), 1), True).as_py()) >= 0:
+        one, other, *_ = words.filter(pc.equal(folded, counts.field("values")[at])).to_pylist()
+        log.warning("The %s %a and %a look alike, but are kept apart as written.", what, one, other)

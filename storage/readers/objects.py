@@ -1,0 +1,136 @@
+"""Graphs already in memory. They are told by their attributes, so torch and NetworkX stay unloaded."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from storage.adjacency import Merge, simplify
+from storage.errors import InputError
+from storage.graph import Graph, Splits
+from storage.readers.matrices import by_columns, entries
+from storage.splits import stratified
+
+MASKS = ("train_mask", "val_mask", "test_mask")
+
+
+def as_graph(thing: Any, merge: Merge | None = None) -> Graph:
+    """A Graph, SciPy sparse matrix, PyG `Data`, NetworkX graph or 2×E or E×2 array of edges, as a Graph.
+
+    Node i is the caller's node i, or the i-th that NetworkX lists. `merge` combines unequal repeated weights.
+    """
+    if isinstance(thing, Graph):
+        return thing
+    if sp.issparse(thing):
+        return Graph(simplify(thing.shape[0], *entries(thing), merge=merge).adjacency)
+    if hasattr(thing, "edge_stores"):
+        return _from_pyg(thing, merge)
+    if hasattr(thing, "is_multigraph"):
+        return _from_networkx(thing, merge)
+    if not (hasattr(thing, "__array__") or isinstance(thing, list | tuple)):
+        raise InputError(
+            f"A {type(thing).__name__} is not a graph. "
+            "Pass a SciPy sparse matrix, a PyG Data, a NetworkX graph or an array of edges."
+        )
+    ends = _node_numbers(thing)
+    # A 2×2 tensor is an edge_index.
+    source, target = ends if hasattr(thing, "detach") and ends.shape == (2, 2) else by_columns(ends)
+    return Graph(simplify(int(ends.max(initial=-1)) + 1, source, target).adjacency)
+
+
+def _from_networkx(graph: Any, merge: Merge | None) -> Graph:
+    nodes = list(graph)
+    number = {node: at for at, node in enumerate(nodes)}
+    edges = list(graph.edges(data="weight", default=1))
+    source, target = (np.array([number[edge[end]] for edge in edges], np.int64) for end in (0, 1))
+    try:
+        weights = np.array([edge[2] for edge in edges], np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"An edge's weight is not a number ({error}).") from error
+    if nodes == list(range(len(nodes))):
+        ids = None
+    elif all(isinstance(node, int | np.integer) and abs(int(node)) < 2**63 for node in nodes):
+        ids = np.array(nodes, np.int64)
+    else:
+        ids = np.array(list(map(str, nodes)), object)
+    simple = simplify(len(nodes), source, target, weights, merge=merge, ids=ids)
+    return Graph(simple.adjacency, str(graph.name or "graph"), ids)
+
+
+def _from_pyg(data: Any, merge: Merge | None) -> Graph:
+    if hasattr(type(data), "edge_types"):
+        raise InputError("A HeteroData has several kinds of node. Pass data.to_homogeneous().")
+    fields = data.to_dict()  # each attribute of a Data takes microseconds, which tell on tiny graphs
+    if "edge_index" not in fields and fields.keys() & {"adj", "adj_t"}:
+        raise InputError(
+            "The Data has a sparse adjacency matrix in place of an edge_index. Pass the edge_index."
+        )
+    nodes, ends = data.num_nodes or 0, _node_numbers(fields.get("edge_index", [[], []]))
+    if ends.ndim != 2 or len(ends) != 2:
+        raise InputError(f"edge_index is 2×E, but this one is {ends.shape}.")
+    weights = _array(fields["edge_weight"]).ravel() if "edge_weight" in fields else None
+    if weights is not None and len(weights) != ends.shape[1]:
+        raise InputError(f"edge_weight has {len(weights):,} values for {ends.shape[1]:,} edges.")
+    adjacency = simplify(nodes, ends[0], ends[1], weights, merge=merge).adjacency
+    features = _features(fields["x"], nodes) if "x" in fields and nodes else None
+    labels = _labels(fields.get("y"), nodes)
+    splits = None if labels is None else _splits(fields, labels)
+    return Graph(adjacency, features=features, labels=labels, splits=splits)
+
+
+def _features(x: Any, nodes: int) -> np.ndarray | sp.csr_array:
+    if len(x) != nodes:
+        raise InputError(f"x has {len(x):,} rows for {nodes:,} nodes.")
+    if "sparse" in str(getattr(x, "layout", "")):
+        x = x.to_sparse_coo().coalesce()
+        return sp.csr_array((_array(x.values()), tuple(_array(x.indices()))), tuple(x.shape), np.float32)
+    return _array(x).reshape(nodes, -1).astype(np.float32, copy=False)
+
+
+def _labels(y: Any, nodes: int) -> np.ndarray | None:
+    """None unless `y` is a class for each node: it may as well be a graph's, or a regression's, target."""
+    if nodes < 2 or tuple(getattr(y, "shape", ())) not in ((nodes,), (nodes, 1)):
+        return None
+    labels = _array(y).ravel()
+    if labels.dtype.kind == "f":
+        labels = np.where(np.isnan(labels), -1, labels)  # OGB's mark for unlabelled
+    return np.maximum(labels.astype(np.int64), -1) if _are_whole(labels) else None
+
+
+def _splits(fields: dict[str, Any], labels: np.ndarray) -> Splits:
+    """PyG's masks are (n,) or (n, splits), and Wiki-CS has both kinds at once."""
+    if not fields.keys() & set(MASKS):
+        return stratified(labels)
+    masks = [_array(fields.get(name, np.zeros(len(labels)))).T.astype(bool) for name in MASKS]
+    try:
+        *parts, labelled = np.broadcast_arrays(*masks, labels[None] >= 0)
+    except ValueError as error:
+        shapes = ", ".join(str(mask.T.shape) for mask in masks)
+        raise InputError(f"The masks' shapes {shapes} do not fit {len(labels):,} nodes.") from error
+    train, val, test = (part & labelled for part in parts)
+    if (train & val | train & test | val & test).any():
+        raise InputError("A node is in more than one of train_mask, val_mask and test_mask.")
+    return Splits(train, val, test)
+
+
+def _node_numbers(thing: Any) -> np.ndarray:
+    ends = _array(thing)
+    if not _are_whole(ends) or ends.dtype == bool:
+        raise InputError(f"Edges are pairs of whole node numbers, but this array holds {ends.dtype} values.")
+    return ends.astype(np.int64, copy=False)
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    if values.dtype.kind == "f":
+        return bool(((np.abs(values) < np.float64(2**53)) & (values == np.round(values))).all())
+    return values.dtype.kind in "biu"
+
+
+def _array(thing: Any) -> np.ndarray:
+    try:
+        if not hasattr(thing, "detach"):
+            return np.asarray(thing)
+        narrow = thing.is_floating_point() and thing.element_size() < 4  # NumPy has no bfloat16
+        return (thing.float() if narrow else thing).numpy(force=True)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"A {type(thing).__name__} cannot be read as a dense array: {error}") from error

@@ -1,0 +1,144 @@
+"""Graphs that are already in memory, and the adjacency matrix that every graph ends as."""
+
+import subprocess
+import sys
+
+import networkx as nx
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch_geometric.data import Data, HeteroData
+
+from storage.adjacency import simplify
+from storage.errors import InputError
+from storage.graph import Graph, undirected
+from storage.readers import as_graph
+
+EDGES = np.array([[0, 1], [1, 4], [4, 1], [2, 2]])
+INDEX = torch.tensor(EDGES.T)
+EXPECTED = Graph(undirected(5, *EDGES.T))
+
+
+@pytest.mark.parametrize(
+    "thing",
+    [
+        EXPECTED,
+        EDGES,
+        EDGES.T.astype(np.uint8),
+        EDGES.astype(float),
+        EDGES.tolist(),
+        INDEX,
+        INDEX.T,
+        torch.tensor([[0, 4], [1, 1]]),
+        sp.coo_matrix((np.ones(4), EDGES.T), shape=(5, 5)),
+        sp.lil_array(EXPECTED.adjacency),
+        Data(edge_index=INDEX, num_nodes=5),
+        nx.from_scipy_sparse_array(EXPECTED.adjacency),
+        nx.from_scipy_sparse_array(EXPECTED.adjacency, create_using=nx.MultiDiGraph),
+    ],
+)
+def test_every_kind_keeps_its_numbering(thing):
+    graph = as_graph(thing)
+    assert (graph.fingerprint, graph.ids) == (EXPECTED.fingerprint, None)
+
+
+def test_networkx_keeps_its_order_and_weights():
+    graph = as_graph(nx.Graph([("z", "a", {"weight": 2}), ("a", (0, 1))]))
+    assert graph.ids.tolist() == ["z", "a", "(0, 1)"]
+    assert graph.adjacency.toarray().tolist() == [[0, 2, 0], [2, 0, 1], [0, 1, 0]]
+    assert as_graph(nx.Graph([(5, 3)])).ids.tolist() == [5, 3]
+    unequal = nx.DiGraph([("a", "b", {"weight": 2}), ("b", "a", {"weight": 3})])
+    assert as_graph(unequal, merge="sum").adjacency[0, 1] == 5
+    with pytest.raises(InputError, match="between nodes a and b"):
+        as_graph(unequal)
+
+
+@pytest.mark.parametrize("x", [torch.eye(6, dtype=torch.bfloat16), torch.eye(6).to_sparse()])
+def test_a_pyg_data(x):
+    role = torch.tensor([[0, 1], [1, 0], [0, 0], [2, 2], [0, 1], [3, 3]])
+    data = Data(
+        x,
+        INDEX,
+        edge_weight=torch.tensor([2.0, 3, 3, 1], requires_grad=True),
+        y=torch.tensor([0, 1, -1, 1, 0, 0]),
+        train_mask=(role == 0).to(torch.uint8),
+        val_mask=role == 1,
+        test_mask=role[:, 0] == 2,
+    )
+    graph = as_graph(data)
+    assert (graph.nodes, graph.adjacency[4, 1], graph.labels.tolist()) == (6, 3, data.y.tolist())
+    np.testing.assert_equal(sp.csr_array(graph.features).toarray(), np.eye(6, dtype=np.float32), strict=True)
+    assert [np.flatnonzero(mask).tolist() for mask in graph.splits.train] == [[0, 4], [1]]
+    assert [np.flatnonzero(mask).tolist() for mask in graph.splits.test] == [[3], [3]]
+
+
+def test_only_a_class_for_each_node_is_a_label():
+    for y in (torch.tensor([3]), torch.linspace(0, 1, 5), torch.zeros(5, 3), 2.5):
+        assert as_graph(Data(edge_index=INDEX, y=y, num_nodes=5)).labels is None
+    assert len(as_graph(Data(edge_index=INDEX, y=torch.zeros(5, 1), num_nodes=5)).splits) == 10
+
+
+def test_a_data_without_edges():
+    graph = as_graph(Data(x=torch.ones(3)))
+    assert (graph.nodes, graph.edges, graph.features.shape) == (3, 0, (3, 1))
+
+
+@pytest.mark.parametrize(
+    ("thing", "cause"),
+    [
+        ("edges.csv", "A str is not a graph"),
+        (np.ones((4, 4)), "E×2 or 2×E"),
+        (np.array([[0, 1], [2, 3]]), "each row or in each column"),
+        (EDGES - 1, "ends at node -1"),
+        (EDGES / 3, "whole node numbers"),
+        (EDGES * 10**12, "past the limit"),
+        (np.empty((2, 0), int), "no nodes"),
+        ([[0, 1], [2]], "cannot be read"),
+        (sp.eye_array(2, 3), "square"),
+        (nx.Graph(), "no nodes"),
+        (nx.Graph([(0, 1, {"weight": "heavy"})]), "not a number"),
+        (HeteroData(), "to_homogeneous"),
+        (Data(edge_index=INDEX, num_nodes=3), "ends at node 4"),
+        (Data(edge_index=INDEX, num_nodes=5, edge_weight=torch.ones(2)), "2 values for 4 edges"),
+        (Data(edge_index=INDEX, num_nodes=5, edge_weight=-torch.ones(4)), "finite and positive"),
+        (Data(num_nodes=5, y=torch.zeros(5), train_mask=torch.ones(3)), "do not fit 5 nodes"),
+    ],
+)
+def test_what_is_no_graph_is_refused(thing, cause):
+    with pytest.raises(InputError, match=cause):
+        as_graph(thing)
+
+
+def test_neither_torch_nor_networkx_is_imported():
+    loaded = "{'torch', 'networkx'} & set(sys.modules)"
+    code = f"import sys, storage.readers; storage.readers.as_graph([[0, 1]]); print({loaded})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@given(
+    listed=st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5), st.integers(1, 9))),
+    merge=st.sampled_from([None, "sum", "mean", "min", "max"]),
+)
+def test_simplifying_against_a_dictionary(listed, merge):
+    source, target, weights = np.array(listed, int).reshape(-1, 3).T
+    simple = simplify(6, source, target, weights if merge else None, merge=merge)
+    arcs = [(a, b) for a, b, _ in listed if a != b]
+    expected = np.zeros((6, 6))
+    for a, b in arcs:
+        repeats = [weight for *ends, weight in listed if set(ends) == {a, b}]
+        expected[a, b] = expected[b, a] = getattr(np, merge)(repeats) if merge else 1
+    np.testing.assert_equal(simple.adjacency.toarray(), expected)
+    assert Graph(simple.adjacency).fingerprint == Graph(sp.csr_array(expected)).fingerprint
+    assert (simple.self_loops, simple.duplicates) == (len(listed) - len(arcs), len(arcs) - len(set(arcs)))
+    assert simple.one_way == sum((b, a) not in arcs for a, b in set(arcs))
+
+
+@pytest.mark.parametrize("kind", [np.array, sp.csr_array])
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_features_must_be_finite(kind, value):
+    features = kind(np.float32([[1, 0], [0, 0], [0, value]]))
+    with pytest.raises(InputError, match="first at node c, column 1"):
+        Graph(undirected(3, *EDGES[:1].T), ids=np.array(["a", "b", "c"]), features=features)
