@@ -90,7 +90,8 @@ class Survey:
 
     def settle_bottom_behind_top(self) -> None:
         """Search the bottom end again with the top's vectors deflated, which must be as exact as its own."""
-        self.tol = min(map(self._bound, SIDES))
+        bottom = self._goal("bottom")
+        self.tol = min(self._bound("top"), bottom.bound(horizon=bottom.cut))
         self.settle("top")
         self.taken, self.findings["bottom"] = self._ranking("top")[: self.k["top"]], {}
         self.settle("bottom")
