@@ -19,3 +19,19 @@ class ResourceError(EigenError):
 
 class SolverError(EigenError):
     """A solver gave up, or its answer failed the certificate."""
+
+
+class DamagedError(StoreError):
+    """A file of a store or cache entry that is missing, or not what its manifest lists."""
+
+    fault: str = ""
+    """The file and what is wrong with it, without the remedy."""
+
+
+class RemoteError(EigenError, OSError):
+    """An object store that cannot be reached, or refuses a request."""
+
+
+def reason(error: OSError) -> str:
+    """What went wrong, to be put inside a sentence."""
+    return (error.strerror or str(error)).rstrip(".")

@@ -3,19 +3,17 @@
 import ctypes
 import errno
 import os
-import platform
 import re
-import secrets
 import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from storage.owners import ABANDONED_AFTER_SECONDS, Owner
+
 AT_FDCWD = -100
 RENAME_EXCHANGE = 2
-# A process on another host cannot be looked up, so its folder is left alone for this long.
-ABANDONED_AFTER_SECONDS = 24 * 3600
 
 
 @contextmanager
@@ -42,7 +40,7 @@ def publishing(path: Path, may_replace: Callable[[], bool]) -> Iterator[Path]:
 def scratch_folder(path: Path) -> Iterator[Path]:
     """A hidden folder beside `path` that is removed afterwards, or by a later `tidy` if this process dies."""
     tidy(path)
-    folder = path.with_name(f".{path.name}.{_host()}.{os.getpid()}.{secrets.token_hex(4)}.partial")
+    folder = path.with_name(f".{path.name}.{Owner.new()}.partial")
     folder.mkdir(parents=True)
     try:
         yield folder
@@ -56,7 +54,7 @@ def restore(path: Path) -> None:
     """Put back the folder that a writer had moved aside when it was stopped."""
     path = path.resolve()
     if not path.exists():
-        for folder, _, _ in _leftovers(path):
+        for folder, _ in _leftovers(path):
             if folder.suffix == ".old":
                 with suppress(OSError):
                     folder.rename(path)
@@ -66,9 +64,9 @@ def tidy(path: Path) -> None:
     """Clear up after writers of `path` that have died."""
     path = path.resolve()
     restore(path)
-    for folder, host, pid in _leftovers(path):
+    for folder, owner in _leftovers(path):
         with suppress(OSError):
-            if _abandoned(folder, host, pid):
+            if _abandoned(folder, owner):
                 _discard(folder, path)
 
 
@@ -81,24 +79,18 @@ def _discard(folder: Path, path: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _leftovers(path: Path) -> Iterator[tuple[Path, str, int]]:
-    pattern = re.compile(rf"\.{re.escape(path.name)}\.([\w-]*)\.(\d+)\.[0-9a-f]{{8}}\.(partial|old|trash)")
+def _leftovers(path: Path) -> Iterator[tuple[Path, Owner]]:
+    pattern = re.compile(rf"\.{re.escape(path.name)}\.(.+)\.(partial|old|trash)")
     with suppress(OSError):
         for folder in list(path.parent.iterdir()):
-            if match := pattern.fullmatch(folder.name):
-                yield folder, match[1], int(match[2])
+            if (match := pattern.fullmatch(folder.name)) and (owner := Owner.parse(match[1])):
+                yield folder, owner
 
 
-def _abandoned(folder: Path, host: str, pid: int) -> bool:
-    import psutil
-
-    if host == _host():
-        return not psutil.pid_exists(pid)
+def _abandoned(folder: Path, owner: Owner) -> bool:
+    if owner.is_local:
+        return owner.has_died()
     return time.time() - folder.stat().st_mtime > ABANDONED_AFTER_SECONDS
-
-
-def _host() -> str:
-    return re.sub(r"\W", "-", platform.node())
 
 
 def _rename_if_free(folder: Path, path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""How an array is cut into chunk files."""
+"""How an array is cut into chunk files, and in which type vectors are kept."""
 
 import itertools
 import math
@@ -6,11 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 VECTOR_ROWS = 32_768
 VECTOR_COLUMNS = 256
 CHUNK_ITEMS = VECTOR_ROWS * VECTOR_COLUMNS
 
 Region = tuple[slice, ...]
+
+
+def vector_type(bound: float) -> np.dtype:
+    """float32, unless its rounding errors would take up too much of this residual bound."""
+    return np.dtype(np.float32 if bound >= 6e-7 else np.float64)
 
 
 @dataclass(frozen=True)

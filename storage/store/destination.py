@@ -1,9 +1,7 @@
-"""Whether a store may be written at a path, decided before any time is spent on solving."""
+"""Whether a store may be written at a path or URL, decided before any time is spent on solving."""
 
 import json
 import os
-import re
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,18 +9,13 @@ from pathlib import Path
 from storage.errors import ResourceError, StoreError
 from storage.graph import Graph, Operator
 from storage.packing import pack, same_content
+from storage.places import Bucket, Folder, Place, locate
 from storage.publishing import tidy
 from storage.spectrum import end_sizes
-from storage.store.manifest import METADATA, is_store
-from storage.store.reader import Store, open_store
-
-# Tells a store's own files from a user's when the manifest is too damaged to do so.
-LAYOUT = re.compile(
-    r"((top|bottom)/((values|vectors|residuals)/)?"
-    r"|graph/((ids|labels)/|(adjacency|features)/((data|indices|indptr)/)?|splits/((train|val|test)/)?)?)?"
-    r"(zarr\.json|c(/\d+)+|\.DS_Store)"
-)
-FLOAT32_TOL = 1e-6
+from storage.store.chunks import vector_type
+from storage.store.manifest import LAYOUT, METADATA, UPLOADS, is_store, read_attributes
+from storage.store.reader import Store, holds_anything, open_store
+from storage.store.upload import check_writable, finish_interrupted
 
 
 @dataclass(frozen=True)
@@ -36,39 +29,45 @@ class Request:
 
 
 def check_destination(
-    path: Path | str, graph: Graph, *, operator: Operator, k: int, tol: float, overwrite: bool
+    address: Path | str | Place, graph: Graph, *, operator: Operator, k: int, tol: float, overwrite: bool
 ) -> Store | None:
-    """The store at `path` if it already answers the request, or None if one can be written there."""
-    path, request = Path(path), Request(graph, operator, k, tol)
-    store = finished_store(path, request, overwrite)
-    if store is None:
-        check_room(path, request)
-    return store
+    """The store at `address` if it already answers the request, or None if one can be written there."""
+    place, request = locate(address), Request(graph, operator, k, tol)
+    if isinstance(place, Bucket):
+        finish_interrupted(place)
+    if store := finished_store(place, request, overwrite):
+        return store
+    if isinstance(place, Folder):
+        check_room(place, request)
+    else:
+        check_writable(place)
+    return None
 
 
-def finished_store(path: Path, request: Request, overwrite: bool) -> Store | None:
-    """The intact store that answers the request, None if `path` is free to use, and otherwise an error."""
-    tidy(path)
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+def finished_store(place: Place, request: Request, overwrite: bool) -> Store | None:
+    """The intact store that answers the request, None if `place` is free to use, and otherwise an error."""
+    if isinstance(place, Folder):
+        tidy(place.path)
+    if not holds_anything(place):
         return None
-    if not is_store(path):
-        raise StoreError(f"{path} exists and is not a store, so it is never replaced. Choose another --out.")
+    if not is_store(place):
+        raise StoreError(f"{place} exists and is not a store, so it is never replaced. Choose another --out.")
     if overwrite:
-        if stray := _stray_file(path):
+        if stray := _stray_files(place):
             raise StoreError(
-                f"{stray} is not part of the store and would be lost with it. Move it out first."
+                f"{place / min(stray)} is not part of the store and would be lost with it. Move it out first."
             )
         return None
-    store = open_store(path)
+    store = open_store(place)
     if difference := _difference(store, request):
-        raise StoreError(f"{path} holds a store {difference}. Pass --overwrite or choose another --out.")
+        raise StoreError(f"{place} holds a store {difference}. Pass --overwrite or choose another --out.")
     store.check()
     return store
 
 
-def check_room(path: Path, request: Request) -> None:
-    """Raise unless a store can be built beside `path` and moved there. An old one stays until then."""
-    target = path.resolve()
+def check_room(folder: Folder, request: Request) -> None:
+    """Raise unless a store can be built beside `folder` and moved there. An old one stays until then."""
+    path, target = folder.path, folder.path.resolve()
     if target.is_mount() or target == Path.cwd():
         raise StoreError(f"The folder {target} cannot be swapped for a store. Try --out {path / 'eig.zarr'}.")
     parent = next(folder for folder in target.parents if folder.exists())
@@ -76,12 +75,17 @@ def check_room(path: Path, request: Request) -> None:
         raise StoreError(f"Cannot write {path}: {parent} is not a writable folder. Choose another --out.")
     graph = request.graph
     entries = graph.nodes * sum(end_sizes(graph.nodes, request.k).values())
-    needed = entries * (4 if request.tol >= FLOAT32_TOL else 8) + sum(a.nbytes for a in pack(graph).values())
-    if needed > (free := shutil.disk_usage(parent).free):
+    # A crowded end has a bound below the tolerance, and may need twice this.
+    needed = entries * vector_type(request.tol).itemsize + graph_bytes(graph)
+    if needed > (free := Folder(parent).free_bytes()):
         raise ResourceError(
             f"The store needs about {needed / 1e6:,.0f} MB of disk, and {parent} has "
             f"{free / 1e6:,.0f} MB free. Lower --k, free some space or choose another --out."
         )
+
+
+def graph_bytes(graph: Graph) -> int:
+    return sum(array.nbytes for array in pack(graph).values())
 
 
 def _difference(store: Store, request: Request) -> str | None:
@@ -99,12 +103,16 @@ def _difference(store: Store, request: Request) -> str | None:
     return None
 
 
-def _stray_file(root: Path) -> Path | None:
-    listed: set[str] = set()
-    with suppress(OSError, ValueError, LookupError, TypeError):  # a newer release may have further arrays
-        listed = set(json.loads((root / METADATA).read_bytes())["attributes"]["files"])
-    for file in root.rglob("*"):
-        name = file.relative_to(root).as_posix()
-        if (file.is_symlink() or not file.is_dir()) and name not in listed and not LAYOUT.fullmatch(name):
-            return file
-    return None
+def _stray_files(root: Place) -> set[str]:
+    names = {
+        name
+        for name in root.files()
+        if not name.startswith(f"{UPLOADS}/") and Path(name).name != ".DS_Store" and name != METADATA
+    }
+    with suppress(StoreError):
+        if "staged" not in (attributes := read_attributes(root)):
+            return names - attributes["files"].keys()
+    # The manifest is damaged, from a newer release, or in the middle of replacing another.
+    with suppress(FileNotFoundError, ValueError, LookupError, TypeError):
+        names -= set(json.loads(root.read(METADATA))["attributes"]["files"])
+    return {name for name in names if not LAYOUT.fullmatch(name)}

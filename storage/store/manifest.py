@@ -1,41 +1,48 @@
 """The root attributes of a store, which list every file's size and checksum and carry their own."""
 
 import json
-import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xxhash
 
-from storage.errors import StoreError
+from storage.errors import DamagedError, StoreError
+from storage.places import Place
 
 FORMAT = "eigen-service-store"
 FORMAT_VERSION = 1
 METADATA = "zarr.json"
+UPLOADS = ".upload"
+"""Where a writer to a URL keeps its lease, and the files that are not yet in their places."""
+FIRST_UPLOAD = f"{UPLOADS}/first"
+"""Marks files without a manifest as an unfinished upload, and not a damaged store."""
+
+LAYOUT = re.compile(r"((top|bottom|graph)/([a-z_]+/)*)?(zarr\.json|c(/\d+)+)")
+"""Tells a store's own files from a user's where there is no manifest to do so."""
+
+Attributes = dict[str, Any]
 
 
-def file_entry(content: bytes | np.ndarray) -> dict[str, Any]:
+def file_entry(content: bytes | memoryview) -> dict[str, Any]:
     """What the manifest says of a file with this content."""
-    view = memoryview(content)  # type: ignore[arg-type]
-    return {"bytes": view.nbytes, "xxh3": xxhash.xxh3_64_hexdigest(view)}
+    return {"bytes": memoryview(content).nbytes, "xxh3": xxhash.xxh3_64_hexdigest(content)}
 
 
-def seal(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """The attributes as JSON gives them back, with the format's name and version and their checksum."""
+def write_attributes(root: Place, attributes: Mapping[str, Any]) -> None:
+    """Write the manifest. A store exists from that moment, so it comes after every file that it lists."""
     named = {"format": FORMAT, "format_version": FORMAT_VERSION, **attributes}
     plain = json.loads(json.dumps(named, default=lambda x: x.item() if isinstance(x, np.generic) else str(x)))
-    return plain | {"checksum": _checksum(plain)}
+    document = {"zarr_format": 3, "node_type": "group", "attributes": plain | {"checksum": _checksum(plain)}}
+    root.write(METADATA, json.dumps(document, indent=2).encode())
 
 
-def read_attributes(root: Path) -> dict[str, Any]:
+def read_attributes(root: Place) -> Attributes:
     """The root attributes, if they are whole and of a format that this release reads."""
-    if not is_store(root):
-        raise StoreError(f"{root} is not an eigen-service store.")
     try:
-        document = json.loads((root / METADATA).read_bytes())
+        document = json.loads(root.read(METADATA))
         attributes = document["attributes"]
         if (version := attributes["format_version"]) > FORMAT_VERSION:
             raise StoreError(
@@ -52,57 +59,20 @@ def read_attributes(root: Path) -> dict[str, Any]:
     return attributes
 
 
-def is_store(root: Path) -> bool:
+def is_store(root: Place) -> bool:
     """Whether a store was written here. Its ends name the format too, so a damaged one is recognised."""
-    for group in ("", "top", "bottom"):
-        with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            if f'"{FORMAT}"'.encode() in (root / group / METADATA).read_bytes():
+    for group in ("", "top/", "bottom/"):
+        with suppress(FileNotFoundError):
+            if f'"{FORMAT}"'.encode() in root.read(group + METADATA):
                 return True
     return False
 
 
-def damaged(root: Path, name: str, fault: str) -> StoreError:
-    return StoreError(f"The store is damaged: {root / name} {fault}. Compute it again with --overwrite.")
+def damaged(root: Place, name: str, fault: str) -> DamagedError:
+    error = DamagedError(f"The store is damaged: {root / name} {fault}. Compute it again with --overwrite.")
+    error.fault = f"{name} {fault}"
+    return error
 
 
 def _checksum(attributes: Mapping[str, Any]) -> str:
     return xxhash.xxh3_64_hexdigest(json.dumps(attributes, sort_keys=True).encode())
-
-
-class CheckedFiles:
-    """The only way to a store's bytes: a file is hashed on first use, and again if it has changed since."""
-
-    def __init__(self, root: Path, entries: Mapping[str, Mapping[str, Any]]) -> None:
-        self.root = root.absolute()
-        self.entries = entries
-        self._passed: dict[str, tuple[int, int]] = {}
-
-    def check_sizes(self) -> None:
-        for name in self.entries:
-            self._check_size(name)
-
-    def check_contents(self) -> None:
-        self._passed.clear()
-        for name in self.entries:
-            self.map(name)
-
-    def map(self, name: str) -> np.memmap:
-        """The file's bytes, copy-on-write. Each call maps anew, so one caller's edits never reach another."""
-        self._check_size(name)
-        with (self.root / name).open("rb") as file:
-            status = os.fstat(file.fileno())
-            content = np.memmap(file, np.uint8, mode="c")
-        version = (status.st_ino, status.st_ctime_ns)
-        if self._passed.get(name) != version:
-            if file_entry(content) != self.entries[name]:
-                raise damaged(self.root, name, "fails its checksum")
-            self._passed[name] = version
-        return content
-
-    def _check_size(self, name: str) -> None:
-        try:
-            size = (self.root / name).stat().st_size
-        except (FileNotFoundError, NotADirectoryError):
-            raise damaged(self.root, name, "is missing") from None
-        if size != (expected := self.entries[name]["bytes"]):
-            raise damaged(self.root, name, f"has {size:,} bytes instead of {expected:,}")

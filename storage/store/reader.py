@@ -8,19 +8,36 @@ from typing import Any
 from storage.errors import StoreError
 from storage.graph import Graph
 from storage.packing import unpack
+from storage.places import Folder, Place, locate
 from storage.publishing import restore
 from storage.spectrum import SIDES, Certificate, End, Side, Spectrum
 from storage.store.arrays import MappedVectors, StoredArray
-from storage.store.manifest import METADATA, CheckedFiles, read_attributes
+from storage.store.copies import LocalCopies
+from storage.store.files import CheckedFiles
+from storage.store.manifest import (
+    FIRST_UPLOAD,
+    LAYOUT,
+    METADATA,
+    UPLOADS,
+    Attributes,
+    is_store,
+    read_attributes,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Store:
     """A graph and its spectrum on disk. Each is read, and checked, when it is first asked for."""
 
-    path: Path
-    _attributes: dict[str, Any] = field(repr=False)
+    path: Path | str
+    """The folder or URL, as it was given."""
+    _attributes: Attributes = field(repr=False)
     _files: CheckedFiles = field(repr=False)
+
+    @property
+    def address(self) -> str:
+        """The absolute path or the URL, for `open_store` in another process or on another day."""
+        return self._files.root.address
 
     @property
     def fingerprint(self) -> str:
@@ -32,7 +49,8 @@ class Store:
 
     @cached_property
     def graph(self) -> Graph:
-        names = self._attributes["graph_arrays"]
+        if not (names := self._attributes["graph_arrays"]):
+            raise StoreError(f"{self.path} is a cache entry. `eigen-service compute` makes a store of it.")
         arrays = {name: StoredArray(self._files, f"graph/{name}").read() for name in names}
         return unpack(arrays, self._attributes["graph"])
 
@@ -52,7 +70,7 @@ class Store:
     def check(self) -> None:
         """Read every file afresh, and raise a StoreError that names the first damaged one."""
         read_attributes(self._files.root)
-        self._files.check_contents()
+        CheckedFiles(self._files.root, self._attributes).check(self._files.entries)
 
     def summary(self) -> dict[str, Any]:
         """What the store holds, for JSON. Reads neither the graph nor the vectors."""
@@ -63,7 +81,7 @@ class Store:
             **{key: about[key] for key in ("fingerprint", "operator", "k", "tol")},
             **{side: _describe(self.spectrum.ends[side]) for side in SIDES},
             **{key: about[key] for key in ("certificate", "solvers", "format_version", "provenance")},
-            "bytes": listed + (self._files.root / METADATA).stat().st_size,
+            "bytes": listed + len(self._files.root.read(METADATA)),
         }
 
     def _end(self, side: Side) -> End:
@@ -75,19 +93,41 @@ class Store:
         )
 
 
-def open_store(path: Path | str) -> Store:
-    """Check a store's metadata, and that every file is there at its full size."""
-    path = Path(path)
-    restore(path)
-    if not path.exists():
-        raise StoreError(f"There is no store at {path}. Make one with `eigen-service compute`.")
-    attributes = read_attributes(path)
-    files = CheckedFiles(path, attributes["files"])
+def open_store(address: Path | str | Place) -> Store:
+    """Check a store's metadata, and that every file is there at its full size.
+
+    The files of a store at a URL are fetched into the user's cache folder as they are needed.
+    """
+    place = locate(address)
+    if isinstance(place, Folder):
+        restore(place.path)
+    if not holds_anything(place):
+        raise StoreError(f"There is no store at {place}. Make one with `eigen-service compute`.")
+    if not is_store(place):
+        raise StoreError(f"{place} is not an eigen-service store.")
+    if isinstance(place, Folder):
+        return read_store(Folder(place.path.absolute()), CheckedFiles, shown_as=place.path)
+    return read_store(place, LocalCopies)
+
+
+def read_store(root: Place, access: type[CheckedFiles] = CheckedFiles, shown_as: Path | None = None) -> Store:
+    """Open what is known to be a store or a cache entry."""
+    attributes = read_attributes(root)
+    files = access(root, attributes)
     files.check_sizes()
-    for name in files.entries:
-        if name.endswith(METADATA):
-            files.map(name)
-    return Store(path, attributes, files)
+    files.check(name for name in files.entries if name.endswith(METADATA))
+    return Store(shown_as or str(root), attributes, files)
+
+
+def holds_anything(place: Place) -> bool:
+    """A first upload counts for nothing until its manifest is there."""
+    if isinstance(place, Folder):
+        return place.path.exists() and (not place.path.is_dir() or any(place.path.iterdir()))
+    names = place.files()
+    ours = [name for name in names if name.startswith(f"{UPLOADS}/")]
+    if METADATA not in names and FIRST_UPLOAD in ours:
+        ours += filter(LAYOUT.fullmatch, names)
+    return len(ours) < len(names)
 
 
 def _describe(end: End) -> dict[str, Any]:

@@ -1,0 +1,143 @@
+"""Looking spectra up, and adding them."""
+
+import errno
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from logging import getLogger
+from pathlib import Path
+from typing import Any, cast
+
+from storage.cache import serving
+from storage.cache.entries import Entry, entries_among, key_of
+from storage.errors import RemoteError, StoreError, reason
+from storage.folders import user_cache
+from storage.graph import Graph, Operator
+from storage.owners import Owner
+from storage.places import Folder, Place, locate
+from storage.places.lease import lease
+from storage.spectrum import Spectrum
+from storage.store import MappedVectors, Store
+from storage.store.builder import write_files
+from storage.store.destination import graph_bytes
+from storage.store.manifest import FORMAT_VERSION, write_attributes
+from storage.store.reader import read_store
+
+log = getLogger(__name__)
+
+VERSION_FOLDER = f"spectra-v{FORMAT_VERSION}"
+"""Releases with different formats share a cache without ever meeting each other's entries."""
+LEASES = "leases"
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """A spectrum whose files have passed their checksums, and stay readable if its entry is removed."""
+
+    spectrum: Spectrum
+    provenance: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Every method raises OSError if the cache cannot be reached, or written to."""
+
+    place: Place
+
+    def __str__(self) -> str:
+        return str(self.place)
+
+    @property
+    def shelves(self) -> Place:
+        return self.place / VERSION_FOLDER
+
+    def find(self, graph: Graph, operator: Operator, k: int, tol: float) -> Found | None:
+        """The answer from the smallest entry that has it, so that later, larger ones do not change it."""
+        for entry, store in self._ready(graph, operator):
+            with _passing_over_faults(entry):
+                if spectrum := serving.answer(store.spectrum, k, tol):
+                    found = Found(_held(spectrum), store.provenance)
+                    entry.record_hit(k)
+                    return found
+        return None
+
+    def find_start(self, graph: Graph, operator: Operator, k: int) -> Found | None:
+        """The most pairs, and then the most exact ones, that a solve for `k` could start from."""
+        ready = self._ready(graph, operator)
+        for entry, store in sorted(
+            ready, key=lambda pair: (-min(pair[1].spectrum.k, k), pair[1].spectrum.tol)
+        ):
+            with _passing_over_faults(entry):
+                return Found(_held(serving.starting_point(store.spectrum, k)), store.provenance)
+        return None
+
+    def lease(self, graph: Graph, operator: Operator) -> AbstractContextManager[None]:
+        """Wait until nobody else is solving this graph. That only saves work: `add` is safe without it."""
+        return lease(
+            self.shelves / key_of(graph.fingerprint, operator) / LEASES,
+            lambda holder: log.info("Waiting for %s, who is computing this graph's spectrum.", holder),
+        )
+
+    def add(self, graph: Graph, spectrum: Spectrum, provenance: Mapping[str, Any]) -> Spectrum:
+        """Publish a new entry, and return the same spectrum in the form that is cheapest to copy."""
+        self._check_room(graph, spectrum)
+        key, writer = key_of(graph.fingerprint, spectrum.operator), Owner.new()
+        place = self.shelves / key / str(writer)
+        about = {"name": graph.name, "nodes": graph.nodes, "edges": graph.edges}
+        try:
+            attributes = write_files(place, spectrum, {}, provenance)
+            write_attributes(place, {"fingerprint": graph.fingerprint, "graph": about, **attributes})
+        except RemoteError:
+            raise  # a server that has just failed is not asked to clear up; `prune` will
+        except BaseException:
+            with suppress(OSError):
+                Entry(self.shelves / key, key, writer, place.files()).remove()
+            raise
+        if isinstance(place, Folder):
+            with suppress(StoreError, OSError):  # it may have been pruned already
+                return _held(read_store(place).spectrum)
+        return spectrum
+
+    def _ready(self, graph: Graph, operator: Operator) -> list[tuple[Entry, Store]]:
+        """The graph's entries: the smallest first, and among equals the oldest."""
+        key = key_of(graph.fingerprint, operator)
+        shelf, ready = self.shelves / key, []
+        for entry in entries_among(shelf.files(), shelf, key):
+            if entry.is_ready:
+                with _passing_over_faults(entry):
+                    ready.append((entry, entry.open()))
+        return sorted(ready, key=lambda pair: (pair[1].spectrum.k, pair[1].provenance["created"], pair[0].id))
+
+    def _check_room(self, graph: Graph, spectrum: Spectrum) -> None:
+        """The store is still to be written, perhaps to the same disk, and matters more."""
+        size = sum(
+            graph.nodes * len(end.values) * end.vectors.dtype.itemsize for end in spectrum.ends.values()
+        )
+        if (free := self.place.free_bytes()) < 2 * size + graph_bytes(graph):
+            raise OSError(errno.ENOSPC, f"only {free / 1e6:,.0f} MB of its disk are free")
+
+
+def open_cache(address: Path | str | None = None) -> Cache:
+    """The cache in a folder or at a URL. The default is the user's own. Nothing is read or made yet."""
+    place = locate(address or user_cache())
+    return Cache(Folder(place.path, shared_root=place.path) if isinstance(place, Folder) else place)
+
+
+def _held(spectrum: Spectrum) -> Spectrum:
+    for end in spectrum.ends.values():
+        cast(MappedVectors, end.vectors).hold()
+    return spectrum
+
+
+@contextmanager
+def _passing_over_faults(entry: Entry) -> Iterator[None]:
+    """One bad entry does not keep the others from being used."""
+    try:
+        yield
+    except StoreError as error:
+        if fault := entry.set_aside(error):
+            log.warning("Cache entry %s is damaged (%s), so it is set aside.", entry.id, fault)
+    except RemoteError:
+        raise
+    except OSError as error:
+        log.warning("Cache entry %s cannot be read (%s).", entry.id, reason(error))

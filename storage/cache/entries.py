@@ -1,0 +1,123 @@
+"""What a cache's files say about its entries.
+
+An entry is a store without the graph, under a name that is never used again. It exists from the moment its
+manifest is written, last, until the moment its manifest is removed, first. In between it never changes.
+"""
+
+import re
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from storage.errors import DamagedError, StoreError
+from storage.graph import Operator
+from storage.owners import ABANDONED_AFTER_SECONDS, Owner
+from storage.places import FileInfo, Place
+from storage.places.folder import PARTIAL
+from storage.store.manifest import LAYOUT, METADATA, Attributes, read_attributes
+from storage.store.reader import Store, read_store
+
+SET_ASIDE = "set-aside"
+HIT = re.compile(r"hits/(\d+)\.[0-9a-f]{8}")
+OWN_FILE = re.compile(rf"({LAYOUT.pattern}|{SET_ASIDE}|{HIT.pattern})({PARTIAL})?")
+KEY = re.compile(r"[0-9a-f]{32}-[a-z]+")
+
+State = Literal["ready", "damaged", "writing", "abandoned"]
+
+
+def key_of(fingerprint: str, operator: Operator) -> str:
+    return f"{fingerprint[:32]}-{operator}"
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    shelf: Place
+    """The place of all entries for one graph and operator."""
+    key: str
+    writer: Owner
+    files: Mapping[str, FileInfo]
+    """Only those that the cache itself makes."""
+
+    @property
+    def id(self) -> str:
+        return self.writer.token
+
+    @property
+    def place(self) -> Place:
+        return self.shelf / str(self.writer)
+
+    @property
+    def bytes(self) -> int:
+        return sum(info.size for info in self.files.values())
+
+    @property
+    def last_used(self) -> float:
+        return max(info.modified for info in self.files.values())
+
+    @property
+    def hits(self) -> list[int]:
+        """The k of each request that this entry answered."""
+        return [int(match[1]) for match in map(HIT.fullmatch, self.files) if match]
+
+    @property
+    def is_ready(self) -> bool:
+        return METADATA in self.files and SET_ASIDE not in self.files
+
+    def state(self) -> State:
+        if SET_ASIDE in self.files:
+            return "damaged"
+        if METADATA in self.files:
+            return "ready"
+        gone = self.writer.has_died() or time.time() - self.last_used > ABANDONED_AFTER_SECONDS
+        # The writer may have finished since the files were listed.
+        return "abandoned" if gone and not self.exists() else "writing"
+
+    def exists(self) -> bool:
+        with suppress(FileNotFoundError):
+            self.place.read(METADATA)
+            return True
+        return False
+
+    def attributes(self) -> Attributes | None:
+        """None if the manifest is absent or cannot be trusted."""
+        with suppress(StoreError, PermissionError):
+            return read_attributes(self.place)
+        return None
+
+    def open(self) -> Store:
+        store = read_store(self.place)
+        if key_of(store.fingerprint, store.spectrum.operator) != self.key:
+            raise StoreError("it belongs to another graph or operator")
+        return store
+
+    def record_hit(self, k: int) -> None:
+        """A file of its own for each hit, so that no two users ever write to the same one."""
+        with suppress(OSError):  # a read-only cache still serves
+            self.place.touch(f"hits/{k}.{secrets.token_hex(4)}")
+
+    def set_aside(self, error: StoreError) -> str | None:
+        """Keep the entry from being served, and say what is wrong. None if it has just been removed."""
+        if not self.exists():
+            return None
+        fault = error.fault if isinstance(error, DamagedError) else str(error).rstrip(".")
+        with suppress(OSError):  # in a read-only cache each reader finds the damage again
+            self.place.write(SET_ASIDE, fault.encode())
+        return fault
+
+    def remove(self) -> None:
+        """The manifest goes first, whether or not it was there when the files were listed."""
+        self.shelf.remove(f"{self.writer}/{name}" for name in (METADATA, *self.files))
+
+
+def entries_among(files: Mapping[str, FileInfo], shelf: Place, key: str) -> list[Entry]:
+    """The entries that a listing of a shelf shows. Files of any other name are passed over."""
+    grouped: dict[Owner, dict[str, FileInfo]] = defaultdict(dict)
+    for path, info in files.items():
+        folder, _, name = path.partition("/")
+        if (writer := Owner.parse(folder)) and OWN_FILE.fullmatch(name):
+            grouped[writer][name] = info
+    return [Entry(shelf, key, writer, own) for writer, own in grouped.items()]

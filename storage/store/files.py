@@ -1,0 +1,96 @@
+"""The only way to a store's bytes."""
+
+import os
+import resource
+import weakref
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, nullcontext, suppress
+from typing import Any, BinaryIO, TypeVar
+
+import numpy as np
+
+from storage.places import Place
+from storage.places.base import PARALLEL_TRANSFERS
+from storage.store.manifest import Attributes, damaged, file_entry
+
+Found = TypeVar("Found")
+
+
+class CheckedFiles:
+    """The files that a manifest lists. Each is hashed on first use, and again if it has changed since."""
+
+    def __init__(self, root: Place, attributes: Attributes) -> None:
+        self.root = root
+        self.entries: dict[str, dict] = attributes["files"]
+        self.held: dict[str, BinaryIO] = {}
+        self._staged: str | None = attributes.get("staged")
+        self._passed: dict[str, tuple[int, int]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process opens and checks the files for itself."""
+        return vars(self) | {"held": {}, "_passed": {}}
+
+    def check_sizes(self) -> None:
+        listed = {name: info.size for name, info in self.root.files().items()}
+        staged = {name.removeprefix(f"{self._staged}/"): size for name, size in listed.items()}
+        for name, entry in self.entries.items():
+            if entry["bytes"] not in (listed.get(name), staged.get(name)):
+                self.map(name)  # says what is wrong, unless the file is behind a link
+
+    def check(self, names: Iterable[str]) -> None:
+        """Hash these files now, several at a time."""
+        with ThreadPoolExecutor(PARALLEL_TRANSFERS) as pool:
+            for _ in pool.map(lambda name: self.map(name).size, names):
+                pass
+
+    def prefetch(self, names: Iterable[str]) -> None:
+        """A hint that these files are about to be mapped."""
+
+    def hold(self, names: Iterable[str]) -> None:
+        """Check these files, and keep them open, so that they can still be read after they are removed."""
+        _allow_many_open_files()
+        names = [name for name in names if name not in self.held]
+        opened = ExitStack()
+        weakref.finalize(self, opened.close)
+        with ThreadPoolExecutor(PARALLEL_TRANSFERS) as pool:
+            files = pool.map(lambda name: opened.enter_context(self._open(name)), names)
+            self.held |= zip(names, files, strict=True)
+        self.check(names)
+
+    def map(self, name: str) -> np.memmap:
+        """The file's bytes, copy-on-write. Each call maps anew, so one caller's edits never reach another."""
+        with nullcontext(self.held[name]) if name in self.held else self._open(name) as file:
+            status = os.fstat(file.fileno())
+            self._check_size(name, status.st_size)
+            content = np.memmap(file, np.uint8, mode="c", shape=status.st_size)
+        version = (status.st_ino, status.st_ctime_ns)
+        if self._passed.get(name) != version:
+            self._check_content(name, content.data)
+            self._passed[name] = version
+        return content
+
+    def _open(self, name: str) -> BinaryIO:
+        return self._find(name, self.root.open)
+
+    def _find(self, name: str, get: Callable[[str], Found]) -> Found:
+        """While an upload replaces a store, a new file is in the staging area, and then in its place."""
+        for candidate in (f"{self._staged}/{name}", name) if self._staged else (name,):
+            with suppress(FileNotFoundError):
+                return get(candidate)
+        raise damaged(self.root, name, "is missing")
+
+    def _check_size(self, name: str, size: int) -> None:
+        if size != (expected := self.entries[name]["bytes"]):
+            raise damaged(self.root, name, f"has {size:,} bytes instead of {expected:,}")
+
+    def _check_content(self, name: str, content: bytes | memoryview) -> None:
+        if file_entry(content) != self.entries[name]:
+            raise damaged(self.root, name, "fails its checksum")
+
+
+def _allow_many_open_files() -> None:
+    """The usual soft limit of 1,024 files is some 30 GB of vectors."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
