@@ -2,16 +2,23 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from eigen_service.cluster import run_on, run_tasks
+from eigen_service.caching import Status, spectrum_of, waiting
+from eigen_service.cluster import run_on
 from eigen_service.request import Request
-from eigen_service.workspace import workspace_beside
+from eigen_service.workspace import Workspace, workspace_beside
+from storage.cache import open_cache
+from storage.cache.entries import key_of
+from storage.folders import folder_for
 from storage.graph import Graph
+from storage.places import Folder, Place, locate
 from storage.store import Store, check_destination, open_store, write_store
 from storage.terminal import progress
+
+MOST_JOBS_AHEAD = 1000
 
 
 @dataclass(frozen=True)
@@ -19,55 +26,77 @@ class Job:
     load: Callable[[], Graph]
     """Called where the job runs, so that neither graph nor vectors pass through a cluster's client."""
     request: Request
-    out: Path
+    out: str
+    """An absolute path or a URL, as is `cache`. Credentials are those of the process that runs the job."""
     overwrite: bool = False
+    cache: str | None = None
+    """None is the cache folder of the user who runs the job."""
+    use_cache: bool = True
 
 
 @dataclass(frozen=True)
 class Outcome:
-    store: Path
     summary: dict[str, Any]
     seconds: float
     written: bool
-    """False if the store already held this result."""
+    """False if the store already held this result. Nothing was computed then, so it counts as a hit."""
+    cache: Status
+
+
+def destinations(names: Sequence[str], out: str | None) -> list[Place]:
+    """`out` is the store of a single graph, and the folder for the stores of several."""
+    if len(names) == 1:
+        return [locate(out or "eig.zarr")]
+    return [locate(out or ".") / f"{name}.zarr" for name in names]
 
 
 def run_all(jobs: Sequence[Job], scheduler: str | None = None) -> Iterator[Outcome]:
     """Yield each job's outcome as soon as it and those before it are done."""
-    if scheduler:
-        yield from run_on(scheduler, run, jobs)
-    else:
-        for job in jobs:
-            yield from run_tasks(run, [job])
+    return run_on(scheduler, run, jobs) if scheduler else map(run, jobs)
 
 
 def run(job: Job) -> Outcome:
     started = time.perf_counter()
     with progress("Loading the graph"):
         graph = job.load()
-    store = _finished(job, graph)
-    if written := store is None:
-        _compute(job, graph)
-    summary = (store or open_store(job.out)).summary()
-    return Outcome(job.out, summary, time.perf_counter() - started, written)
+    out = locate(job.out)
+    status = None if _finished(job, out, graph) else _write(job, out, graph)
+    summary = open_store(out).summary()
+    seconds = time.perf_counter() - started
+    return Outcome(summary, seconds, status is not None, status or ("hit" if job.use_cache else "off"))
 
 
-def _finished(job: Job, graph: Graph) -> Store | None:
+def _finished(job: Job, out: Place, graph: Graph) -> Store | None:
     request = job.request
     return check_destination(
-        job.out, graph, operator=request.operator, k=request.k, tol=request.tol, overwrite=job.overwrite
+        out, graph, operator=request.operator, k=request.k, tol=request.tol, overwrite=job.overwrite
     )
 
 
-def _compute(job: Job, graph: Graph) -> None:
-    from eigen_service.pipeline import solve
-
-    request = job.request
-    with workspace_beside(job.out, f"{graph.fingerprint[:32]}-{request.operator}") as workspace:
-        if _finished(job, graph):  # by the job that this one waited for
-            return
-        started = time.perf_counter()
-        solution = solve(graph, request, workspace)
-        provenance = {"solve_seconds": time.perf_counter() - started, "fallbacks": list(solution.fallbacks)}
+def _write(job: Job, out: Place, graph: Graph) -> Status | None:
+    """None if a job that this one had to wait for wrote the same store."""
+    cache = open_cache(job.cache) if job.use_cache else None
+    with _workspace(out, key_of(graph.fingerprint, job.request.operator)) as workspace:
+        if _finished(job, out, graph):
+            return None
+        answer = spectrum_of(graph, job.request, cache, workspace)
+        provenance = {"cache": answer.status, **answer.provenance}
         with progress("Writing the store"):
-            write_store(job.out, graph, solution.spectrum, provenance=provenance, overwrite=job.overwrite)
+            write_store(out, graph, answer.spectrum, provenance=provenance, overwrite=job.overwrite)
+        return answer.status
+
+
+@contextmanager
+def _workspace(out: Place, key: str) -> Iterator[Workspace]:
+    """Jobs with the same `out` take turns in it."""
+    beside = out.path if isinstance(out, Folder) else folder_for(out.address, "work")
+    with ExitStack() as stack:
+        with waiting():
+            for attempts_left in reversed(range(MOST_JOBS_AHEAD)):
+                try:
+                    workspace = stack.enter_context(workspace_beside(beside, key))
+                    break
+                except FileNotFoundError:  # the job ahead removed the folder, with its lock file
+                    if not attempts_left:
+                        raise
+        yield workspace

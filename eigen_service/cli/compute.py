@@ -1,15 +1,20 @@
 """`eigen-service compute`."""
 
 import json
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from eigen_service.cli import options
 from eigen_service.cli.sources import Sources, graph_sources
 from eigen_service.cli.summary import describe
 from eigen_service.request import DEVICES, OPERATORS, SOLVERS, Request
+
+if TYPE_CHECKING:
+    from eigen_service.job import Outcome
+
+HOW = {"hit": " from the cache", "extended": " from fewer or coarser cached pairs"}
 
 
 def _choice(names: tuple[str, ...]) -> dict[str, Any]:
@@ -21,10 +26,12 @@ def _choice(names: tuple[str, ...]) -> dict[str, Any]:
 @click.option("--k", type=click.IntRange(min=1), required=True, help="Eigenpairs at each end.")
 @click.option(
     "--out",
-    type=click.Path(path_type=Path),
+    metavar="DIR_OR_URL",
     help="The store, or a folder of stores for several data sets.  [default: eig.zarr, or here]",
 )
 @click.option("--overwrite", is_flag=True, help="Replace a store that holds another result.")
+@options.cache
+@click.option("--no-cache", is_flag=True, help="Neither read the cache nor add to it.")
 @click.option(
     "--operator", **_choice(OPERATORS), help="gcn adds self-loops before normalising; sym does not."
 )
@@ -45,28 +52,41 @@ def _choice(names: tuple[str, ...]) -> dict[str, Any]:
 @options.as_json
 def compute(
     sources: Sources,
-    out: Path | None,
+    out: str | None,
     overwrite: bool,
+    cache: str | None,
+    no_cache: bool,
     scheduler: str | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Find the top and bottom K eigenpairs of a graph, certify them, and write them to a store."""
     request = Request(**settings)
+    if no_cache and click.get_current_context().get_parameter_source("cache") is ParameterSource.COMMANDLINE:
+        raise click.UsageError("Give either --cache or --no-cache.")
 
-    from eigen_service.job import Job, run_all
+    from eigen_service.job import Job, destinations, run_all
+    from storage.places import locate
 
-    if len(sources) > 1:
-        stores = {name: (out or Path()) / f"{name}.zarr" for name in sources}
-    else:
-        stores = dict.fromkeys(sources, out or Path("eig.zarr"))
-    # Workers have working folders of their own.
-    jobs = [Job(load, request, stores[name].absolute(), overwrite) for name, load in sources.items()]
-    for store, outcome in zip(stores.values(), run_all(jobs, scheduler), strict=True):
-        if as_json:
-            solver = "+".join(outcome.summary["solvers"])
-            headline = {"store": str(store), "solver": solver, "seconds": outcome.seconds, "cache": "off"}
-            click.echo(json.dumps({**outcome.summary, **headline}))
-        else:
-            status = f"written in {outcome.seconds:.1f} s" if outcome.written else "already holds this result"
-            click.echo(describe(f"{store}: {status}", outcome.summary))
+    stores = destinations(list(sources), out)
+    # Workers have working folders of their own, so they are given absolute addresses.
+    address = locate(cache).address if cache and not no_cache else None
+    jobs = [
+        Job(load, request, store.address, overwrite, address, use_cache=not no_cache)
+        for load, store in zip(sources.values(), stores, strict=True)
+    ]
+    for store, outcome in zip(stores, run_all(jobs, scheduler), strict=True):
+        click.echo((_as_json if as_json else _as_text)(str(store), outcome))
+
+
+def _as_json(store: str, outcome: "Outcome") -> str:
+    solver = "+".join(outcome.summary["solvers"])
+    headline = {"store": store, "solver": solver, "seconds": outcome.seconds, "cache": outcome.cache}
+    return json.dumps({**outcome.summary, **headline})
+
+
+def _as_text(store: str, outcome: "Outcome") -> str:
+    written = f"written in {outcome.seconds:.1f} s{HOW.get(outcome.cache, '')}"
+    return describe(
+        f"{store}: {written if outcome.written else 'already holds this result'}", outcome.summary
+    )

@@ -9,24 +9,22 @@ import click
 from eigen_service.cli import options
 from eigen_service.cli.summary import describe
 
-store_argument = click.argument("store", type=click.Path(path_type=Path))
-
 
 @click.command()
-@store_argument
+@click.argument("store")
 @options.as_json
-def info(store: Path, as_json: bool) -> None:
-    """Describe a store."""
+def info(store: str, as_json: bool) -> None:
+    """Describe the store in a folder or at a URL."""
     from storage.store import open_store
 
     summary = open_store(store).summary()
-    click.echo(json.dumps({"store": str(store), **summary}) if as_json else describe(str(store), summary))
+    click.echo(json.dumps({"store": store, **summary}) if as_json else describe(store, summary))
 
 
 @click.command()
-@store_argument
+@click.argument("store")
 @options.as_json
-def verify(store: Path, as_json: bool) -> None:
+def verify(store: str, as_json: bool) -> None:
     """Check a store from scratch: checksums, residuals, orthonormality, and that no pair is missing."""
     from storage.store import open_store
 
@@ -36,7 +34,7 @@ def verify(store: Path, as_json: bool) -> None:
 
     verdict = verify_store(opened)
     if as_json:
-        click.echo(json.dumps({"store": str(store), "verified": True, **asdict(verdict)}))
+        click.echo(json.dumps({"store": store, "verified": True, **asdict(verdict)}))
     else:
         click.echo(
             f"{store} is right: checksums match, residuals ≤ {verdict.worst_residual:.1e}, "
