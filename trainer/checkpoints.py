@@ -35,14 +35,17 @@ class Origin:
     operator: str
     features: int
     classes: int
+    class_names: list[str] | None
 
     @classmethod
-    def of(cls, store: Store, classes: int) -> "Origin":
-        graph, path = store.graph, str(store.path.absolute())
+    def of(cls, store: Store) -> "Origin":
+        graph, operator = store.graph, store.spectrum.operator
         assert graph.features is not None
-        return cls(
-            path, graph.name, store.fingerprint, store.spectrum.operator, graph.features.shape[1], classes
+        inputs, names = (
+            graph.features.shape[1],
+            None if graph.class_names is None else graph.class_names.tolist(),
         )
+        return cls(store.address, graph.name, store.fingerprint, operator, inputs, graph.classes, names)
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Checkpoint:
         about = {
             "format_version": FORMAT_VERSION,
             "spec": asdict(fit.spec),
-            "origin": asdict(Origin.of(fit.problem.store, fit.problem.classes)),
+            "origin": asdict(Origin.of(fit.problem.store)),
             "status": fit.status,
             "best_epoch": fit.best_epoch,
             "val_score": fit.best.val_score,

@@ -55,8 +55,10 @@ def check_k(store: Store, k: int) -> None:
 
 def check_metric(store: Store, metric: str, split: int) -> None:
     labels, splits = supervision(store)
-    if metric == "roc_auc" and labels.max() != 1:
-        raise InputError(f"roc_auc needs 2 classes, and {store.path} has {labels.max() + 1}. Use macro_f1.")
+    if metric == "roc_auc" and store.graph.classes != 2:
+        raise InputError(
+            f"roc_auc needs 2 classes, and {store.path} has {store.graph.classes}. Use macro_f1."
+        )
     if metric == "roc_auc" and not np.isin([0, 1], labels[splits.val[split]]).all():
         raise InputError(f"roc_auc needs both classes among split {split}'s validation nodes. Use macro_f1.")
 

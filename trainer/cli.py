@@ -29,7 +29,7 @@ device_option = click.option("--device", default="auto", show_default=True, help
 
 def training_options(command: Callable) -> Callable:
     options = [
-        click.option("--store", type=PATH, required=True, help="A store from `eigen-service compute`."),
+        click.option("--store", metavar="STORE", required=True, help="A store from `eigen-service compute`."),
         click.option("--model", help="The model's name.  [default: ppgnn]"),
         click.option("--k", type=COUNT, help="Eigenpairs per end.  [default: the store's]"),
         click.option("--splits", callback=_split_numbers, metavar="0,1,2", help="[default: all]"),
@@ -115,7 +115,7 @@ def sweep(
 
 @main.command()
 @click.argument("source", type=PATH)
-@click.option("--store", type=PATH, help="A store of the same graph.  [default: the one trained on]")
+@click.option("--store", metavar="STORE", help="A store of the same graph.  [default: the one trained on]")
 @click.option("--split", type=int, help="Use this split's model.  [default: the best on validation]")
 @click.option(
     "--out", type=PATH, default="predictions.csv", show_default=True, help="A .csv or .parquet file."
@@ -123,7 +123,7 @@ def sweep(
 @click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
 @device_option
 def predict(
-    source: Path, store: Path | None, split: int | None, out: Path, overwrite: bool, device: str
+    source: Path, store: str | None, split: int | None, out: Path, overwrite: bool, device: str
 ) -> None:
     """Write every node's id, class and probabilities.
 
@@ -144,7 +144,7 @@ def predict(
 
 
 def _read_input(
-    store: Path,
+    store: str,
     assigned: tuple[str, ...],
     k: int | None,
     epochs: int | None,

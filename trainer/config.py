@@ -24,7 +24,7 @@ _VALID = {
         ),
     ),
     "seed": whole(0),
-    "repeats": whole(1),
+    "repeats": whole(1, 10_000),
     "per_split": Valid(
         "a table from split numbers to tables of settings",
         lambda x: _TABLE.holds(x) and all(str(key).isdecimal() and _TABLE.holds(x[key]) for key in x),

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from trainer import kernels
 from trainer.filters.sparse import Sparse
-from trainer.kernels import masking
+from trainer.kernels import masking, perceptron
+from trainer.kernels.masking import Mask
 
 Features = Tensor | Sparse
 
@@ -18,22 +19,21 @@ def dropout(x: Tensor, rate: float, training: bool, relu: bool = False) -> Tenso
     if not training or rate == 0:
         return x.relu() if relu else x
     if kernels.serves(x):
-        return _Dropout.apply(x, rate, int(torch.randint(2**63 - 1, ())), relu)
+        return _Dropout.apply(x, Mask.draw(rate), relu)
     return nn.functional.dropout(x.relu() if relu else x, rate)
 
 
 class _Dropout(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, rate: float, key: int, relu: bool) -> Tensor:
-        out = masking.drop(x, rate, key, x if relu else None)
-        ctx.mask = (rate, key)
+    def forward(ctx: Any, x: Tensor, mask: Mask, relu: bool) -> Tensor:
+        out = masking.drop(x, mask, x if relu else None)
+        ctx.mask = mask
         ctx.save_for_backward(out if relu else None)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        rate, key = ctx.mask
-        return masking.drop(grad, rate, key, *ctx.saved_tensors), None, None, None
+        return masking.drop(grad, ctx.mask, *ctx.saved_tensors), None, None
 
 
 class Linear(nn.Module):
@@ -58,6 +58,32 @@ class Linear(nn.Module):
         return nn.functional.linear(dropout(x, self.dropout, self.training, self.relu), weight, self.bias)
 
 
-def mlp(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Module:
+class MLP(nn.Module):
     """Dropout, linear, ReLU, dropout, linear."""
-    return nn.Sequential(Linear(inputs, hidden, dropout), Linear(hidden, outputs, dropout, relu=True))
+
+    def __init__(self, inputs: int, hidden: int, outputs: int, dropout: float) -> None:
+        super().__init__()
+        self.first = Linear(inputs, hidden, dropout)
+        self.second = Linear(hidden, outputs, dropout, relu=True)
+
+    def forward(self, x: Features) -> Tensor:
+        first, second = self.first, self.second
+        if not (isinstance(x, Sparse) and kernels.serves(x.values)):
+            return second(first(x))
+        masks = tuple(Mask.draw(layer.dropout if self.training else 0) for layer in (first, second))
+        return _SparseMLP.apply(x, masks, first.weight, first.bias, second.weight, second.bias)
+
+
+class _SparseMLP(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Sparse, masks: tuple[Mask, Mask], *weights: Tensor) -> Tensor:
+        out, dropped, hidden = perceptron.forward(x.parts, weights, masks)
+        ctx.x, ctx.scale = x, masks[1].scale
+        ctx.save_for_backward(dropped, hidden, weights[2])
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, (dropped, hidden, w2) = ctx.x, ctx.saved_tensors
+        parts = (x.indptr, x.indices, dropped)
+        return None, None, *perceptron.backward(parts, x.shape[1], hidden, w2, grad, ctx.scale)

@@ -31,7 +31,7 @@ def choose_checkpoint(source: Path, split: int | None = None) -> Checkpoint:
         raise InputError(f"There is no run, sweep or checkpoint at {source}.")
     folder = source
     if (source / folders.RESULT).is_file():
-        folder = source / read_table(source / folders.RESULT).get("run", "")
+        folder = source / str(read_table(source / folders.RESULT).get("run", ""))
     paths = (
         sorted((folder / checkpoints.FOLDER).glob(f"*{checkpoints.SUFFIX}")) if source.is_dir() else [source]
     )
@@ -45,7 +45,7 @@ def choose_checkpoint(source: Path, split: int | None = None) -> Checkpoint:
 
 
 def predict(checkpoint: Checkpoint, store: Store | None, placement: Placement) -> "pa.Table":
-    """Columns id, class, p_0, p_1, … The store defaults to the one that the checkpoint was trained on."""
+    """Columns id, class, and p_NAME for each class. The store defaults to the one trained on."""
     import pyarrow as pa
 
     store = store or open_store(checkpoint.origin.store)
@@ -55,10 +55,13 @@ def predict(checkpoint: Checkpoint, store: Store | None, placement: Placement) -
     log.info(f"Predicting with {checkpoint.path}, epoch {checkpoint.best_epoch}.")
     z = best_logits(Problem(store, placement, k, checkpoint.origin.classes), checkpoint)
     ids = np.arange(store.graph.nodes) if store.graph.ids is None else store.graph.ids
-    columns = {f"p_{c}": p for c, p in enumerate(z.softmax(1).T.contiguous().numpy())}
-    return pa.table(
-        {"id": ids if ids.dtype.kind in "iu" else ids.tolist(), "class": z.argmax(1).numpy(), **columns}
-    )
+    names = pa.array(checkpoint.origin.class_names or range(checkpoint.origin.classes))
+    columns = {
+        "id": ids if ids.dtype.kind in "iu" else ids.tolist(),
+        "class": names.take(z.argmax(1).numpy()),
+    }
+    probabilities = zip(names.to_pylist(), z.softmax(1).T.contiguous().numpy(), strict=True)
+    return pa.table(columns | {f"p_{name}": p for name, p in probabilities})
 
 
 def best_logits(problem: Problem, checkpoint: Checkpoint) -> Tensor:
@@ -75,7 +78,7 @@ def _check_same_graph(checkpoint: Checkpoint, store: Store) -> None:
             f"{store.path} differ. Use the store it was trained on, or train on this one."
         )
     check_features(store)
-    now = Origin.of(store, then.classes)
+    now = Origin.of(store)
     if (then.operator, then.features) != (now.operator, now.features):
         raise InputError(
             f"{checkpoint.path} was trained with operator {then.operator} and {then.features:,} features, "

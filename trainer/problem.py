@@ -21,12 +21,9 @@ class Problem:
     """Shared by the fits of a run or a sweep. Models get no labels from it, only the number of classes."""
 
     def __init__(self, store: Store, placement: Placement, k: int, classes: int | None = None) -> None:
-        """`k` is the most pairs per end that any model will ask for."""
+        """`k` is the most pairs per end that any model will ask for. `classes` defaults to the graph's."""
         self.store, self.graph, self.placement, self.k = store, store.graph, placement, k
-        if classes is None:
-            assert self.graph.labels is not None
-            classes = int(self.graph.labels.max()) + 1
-        self.classes = classes
+        self.classes = classes or self.graph.classes
 
     @cached_property
     def features(self) -> Features:

@@ -17,7 +17,7 @@ from trainer.checkpoints import Checkpoint
 from trainer.checks import data_fingerprint, supervision
 from trainer.config import Config
 from trainer.fitting.fit import Epoch, Fit
-from trainer.fitting.loop import batch_width, train
+from trainer.fitting.loop import batch_width, on_device, train
 from trainer.metrics import METRICS, Targets
 from trainer.placement import Placement
 from trainer.planning import announce_bands, complete, fit_specs, largest_k
@@ -36,14 +36,19 @@ def run(store: Store, config: Config, placement: Placement, out: Path | None = N
     Without `out` it is a numbered folder under `runs`.
     """
     config = complete(store, config)
-    specs = fit_specs(store, config)
-    problem = Problem(store, placement, largest_k(specs))
+    return run_on(Problem(store, placement, largest_k(fit_specs(store, config))), config, out)
+
+
+def run_on(problem: Problem, config: Config, out: Path | None) -> RunResult:
+    """Run a completed configuration on a problem that may be on its device already."""
+    store, specs = problem.store, fit_specs(problem.store, config)
     # A damaged store or a job that is too large is refused before anything is written.
     for k in sorted({spec.settings.k or 0 for spec in specs}):
         announce_bands(problem, k)
-    batch_width(problem, max(spec.settings.hidden for spec in specs))
+    with on_device(problem):
+        batch_width(problem, max(spec.settings.hidden for spec in specs))
 
-    job = {"kind": "run", "data": data_fingerprint(store), "device": placement.device.type}
+    job = {"kind": "run", "data": data_fingerprint(store), "device": problem.placement.device.type}
     job["configuration"] = folders.digest(config.table())
     stem = Path("runs", folders.folder_name(store.graph.name, config.model))
     with folders.claim(out, job) if out else folders.claim_numbered(stem, job) as folder:

@@ -1,7 +1,7 @@
 """Hyperparameters: what each means, which values it takes, and how text becomes one."""
 
 import json
-import math
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
@@ -23,7 +23,7 @@ def whole(low: int, high: int | None = None) -> Valid:
 
 
 def _real(description: str, holds: Callable[[float], bool]) -> Valid:
-    return Valid(description, lambda x: type(x) in (int, float) and abs(x) < math.inf and holds(x))
+    return Valid(description, lambda x: type(x) in (int, float) and abs(x) <= sys.float_info.max and holds(x))
 
 
 def one_of(*words: str) -> Valid:

@@ -29,8 +29,12 @@ def main(stores: list[Path], device: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
             result = run(store, Config(settings={"k": 1024}), Placement.named(device), Path(folder)).table()
         name = store.graph.name
-        val, test = (f"{100 * result[f'{x}_mean']:.2f} ± {100 * result[f'{x}_std']:.2f}" for x in ("val", "test"))
-        print(f"| {name} | {val} | {test} | {result['epochs']:,} | {result['train_seconds']:.0f} |", flush=True)
+        val, test = (
+            f"{100 * result[f'{x}_mean']:.2f} ± {100 * result[f'{x}_std']:.2f}" for x in ("val", "test")
+        )
+        print(
+            f"| {name} | {val} | {test} | {result['epochs']:,} | {result['train_seconds']:.0f} |", flush=True
+        )
         if result["test_mean"] < TARGETS.get(name, 0):
             missed.append(f"{TARGETS[name]:.0%} on {name}")
     if missed:

@@ -8,6 +8,7 @@ Figures are medians after a warm-up. The exit status is 1 if a CPU target is mis
 import statistics
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import click
@@ -33,9 +34,7 @@ def ours(problem: Problem, splits: int, seconds: float) -> float:
         marks.append((time.perf_counter(), sum(fit.epochs for fit in fits)))
         if len(marks) > 4 and marks[-1][0] - marks[1][0] > seconds:
             break
-    return statistics.median(
-        (b[0] - a[0]) / (b[1] - a[1]) for a, b in zip(marks[1:], marks[2:], strict=False)
-    )
+    return statistics.median((b[0] - a[0]) / (b[1] - a[1]) for a, b in pairwise(marks[1:]))
 
 
 def peer(store: Store, k: int, csr: bool, device: str, seconds: float) -> float:

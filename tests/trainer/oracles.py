@@ -67,7 +67,10 @@ def equation_9(graph, settings, weights):
     """PP-GNN's logits from its weights, by the rules in words and with none of the trainer's code."""
     w = {name: weight.detach().double().cpu().numpy() for name, weight in weights.items()}
     x = graph.features.toarray() if sp.issparse(graph.features) else graph.features
-    z0 = np.maximum(x @ w["mlp.0.weight"] + w["mlp.0.bias"], 0) @ w["mlp.1.weight"] + w["mlp.1.bias"]
+    z0 = (
+        np.maximum(x @ w["mlp.first.weight"] + w["mlp.first.bias"], 0) @ w["mlp.second.weight"]
+        + w["mlp.second.bias"]
+    )
     a, n = gcn_operator(graph), graph.nodes
     z = settings.eta_gpr * sum(g * np.linalg.matrix_power(a, j) @ z0 for j, g in enumerate(w["gamma"]))
 

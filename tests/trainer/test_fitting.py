@@ -81,6 +81,11 @@ def test_any_other_model_runs_through_the_same_loop(tmp_path, monkeypatch):
     assert_same(together, [trained(problem, [each])[0] for each in specs])
     assert min(fit.best.val_score for fit in together) > 0.8
 
+    fit, val = together[0], problem.graph.splits.val[0]
+    fit.model.load_state_dict(fit.best_weights)
+    loss = torch.nn.functional.cross_entropy(fit.output(False)[val], torch.tensor(problem.graph.labels[val]))
+    assert loss.item() == pytest.approx(fit.best.val_loss, abs=1e-6)
+
 
 def test_a_queue_longer_than_the_batch_changes_nothing(store, monkeypatch):
     problem = Problem(store, CPU, 24)
@@ -100,6 +105,11 @@ def test_a_seed_gives_the_same_bits_twice_and_leaves_the_global_generator_alone(
     assert torch.equal(before, torch.get_rng_state())
     torch.manual_seed(123)
     assert_same(first, trained(Problem(store, CPU, 24), mixed_specs()), 0)
+
+
+def test_a_larger_shared_u_changes_no_bit(store):
+    """A sweep's final run has the U of the largest k searched, and `run --config` only its own."""
+    assert_same(*(trained(Problem(store, CPU, k), [spec(k=9), spec(1, k=9)]) for k in (9, 24)), 0)
 
 
 def test_the_loop_is_the_textbook_one(store):

@@ -11,9 +11,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from trainer.filters.polynomial import PolynomialTerm, polynomial
 from trainer.filters.sparse import Sparse
-from trainer.kernels import tall
-from trainer.layers import dropout
+from trainer.kernels import series, tall
+from trainer.layers import MLP, dropout
 from trainer.placement import Placement
 
 seeds = st.integers(0, 2**32 - 1)
@@ -54,6 +55,52 @@ def test_sparse_product_and_its_gradients(seed, rows, columns, width, density):
     plain = torch.from_numpy(matrix.toarray()) @ dense + bias
     torch.testing.assert_close(ours, plain)
     torch.testing.assert_close(*(torch.autograd.grad(out, (dense, bias), grad) for out in (ours, plain)))
+
+
+@given(
+    seeds,
+    st.integers(1, 200),
+    st.integers(1, 140),
+    st.integers(1, 40),
+    st.sampled_from([0, 0.4]),
+    st.booleans(),
+)
+def test_the_fused_mlp_is_its_two_layers(seed, nodes, hidden, classes, rate, training):
+    matrix = sp.random_array((nodes, 9), density=0.7, format="csr", dtype=np.float32, rng=seed)
+    x = Sparse.of(matrix, Placement.named("cpu"))
+    torch.manual_seed(seed)
+    mlp, grad, results = MLP(9, hidden, classes, rate).train(training), torch.randn(nodes, classes), []
+    for function in (mlp, torch.nn.Sequential(mlp.first, mlp.second)):
+        torch.manual_seed(seed)
+        out = function(x)
+        results.append([out, *torch.autograd.grad(out, list(mlp.parameters()), grad)])
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-5)
+
+
+@given(
+    seeds,
+    st.integers(1, 60),
+    st.integers(1, 20),
+    st.lists(st.integers(0, 5), min_size=1, max_size=6),
+    st.booleans(),
+)
+def test_polynomials_and_their_gradients(seed, nodes, classes, orders, large):
+    half = sp.random_array((nodes, nodes), density=0.1, format="csr", dtype=np.float32, rng=seed) * 0.25
+    a = torch.from_numpy((half + half.T).toarray()).float()
+    torch.manual_seed(seed)
+    inputs = [
+        (torch.randn(nodes, classes, requires_grad=True), torch.randn(order + 1, requires_grad=True))
+        for order in orders
+    ]
+    operator = Sparse.of(sp.csr_array(a.numpy()), Placement.named("cpu"), symmetric=True)
+    learners, grad = (len(orders) + 1) // 2, torch.randn(len(orders), nodes, classes)
+    plain = torch.stack([sum(g * a.matrix_power(j) @ z for j, g in enumerate(gamma)) for z, gamma in inputs])
+    leaves = [leaf for pair in inputs[:learners] for leaf in pair]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(series, "SMALL_NODES", 0 if large else nodes)
+        ours = polynomial(operator, [PolynomialTerm(*pair) for pair in inputs], learners)
+        results = [[out, *torch.autograd.grad(out, leaves, grad)] for out in (ours, plain)]
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])

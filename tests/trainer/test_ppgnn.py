@@ -8,6 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from storage.datasets import load_dataset
 from storage.graph import Graph, undirected
 from tests.trainer.oracles import communities, dense_spectrum, dense_store, equation_9
 from trainer.bands import bands
@@ -134,3 +135,15 @@ def test_an_end_may_be_empty_and_bins_are_even(whole, store):
     top, bottom = Problem(whole, CPU, 4).bands(4)
     assert (len(top), len(bottom)) == (0, 4)
     assert np.bincount(Problem(store, CPU, 24).bands(24)[0].bins(4)).tolist() == [6, 6, 6, 6]
+
+
+def test_citeseer_has_no_top_end_at_k_256(real_data, tmp_path):
+    """Its 438 components repeat the eigenvalue 1 past the cut."""
+    graph = load_dataset("citeseer", real_data / "pyg")
+    problem = Problem(dense_store(tmp_path / "eig.zarr", graph, 512), CPU, 512)
+    assert len(problem.bands(256)[0]) == 0
+    assert problem.bands(512)[0].gaps[1] == 438
+    fit = Fit(problem, FitSpec("ppgnn", PPGNNSettings(k=256, epochs=30), split=0, seed=0))
+    for _ in train(problem, [fit]):
+        pass
+    assert fit.best.val_score > 0.7

@@ -121,6 +121,15 @@ def test_awkward_labels_and_features_train(trainer, tmp_path):
     assert result["fits"][1]["test"] == {}
 
 
+@pytest.mark.parametrize(
+    "settings",
+    ["alpha=1 eta_gpr=1 dropout=0 weight_decay=0", "order=0 degree=0 eta_gpr=0 bins=99 hidden=1 k=1"],
+)
+def test_settings_at_the_ends_of_their_ranges_train(trainer, store, settings):
+    options = [word for each in settings.split() for word in ("--set", each)]
+    assert scores(trainer("run", "--store", store.path, *QUICK, *options, "--json"))["failed"] == 0
+
+
 def test_the_data_set_chooses_the_metric(trainer, tmp_path):
     path = dense_store(tmp_path / "eig.zarr", replace(communities(classes=2), metric="roc_auc"), 8).path
     assert "roc_auc in %" in trainer("run", "--store", path, *QUICK).stdout
@@ -136,7 +145,7 @@ def test_a_diverged_split_is_reported_and_left_out_of_the_mean(trainer, store):
     output = trainer("run", "--store", store.path, *QUICK, "--config", "mine.json").stdout
     assert "diverged at epoch 1" in output
     assert "over 2 of 3 fits" in output
-    assert "Every fit failed" in trainer("run", "--store", store.path, "--set", "lr=1e30", fails=True)
+    assert "Every fit failed" in trainer("run", "--store", store.path, "--set", "lr=1e300", fails=True)
 
 
 def test_out_is_never_written_over(trainer, store):
@@ -255,16 +264,20 @@ def test_predictions_are_those_of_the_best_epoch(trainer, store):
     assert table["id"].tolist() == list(range(120))
 
 
-def test_predictions_give_ids_back_as_text_on_an_unlabelled_store(trainer, store, tmp_path):
+def test_predictions_give_ids_and_classes_back_as_text_on_an_unlabelled_store(trainer, store, tmp_path):
     ids = np.array(["=1+1", "007", 'a,"b"', "-x", "é", *map("n{}".format, range(115))], object)
     unlabelled = dense_store(
         tmp_path / "eig.zarr", replace(store.graph, ids=ids, labels=None, splits=None), 30
     )
-    trainer("run", "--store", store.path, *QUICK, "--out", "run")
+    named = replace(store.graph, class_names=np.array(["@a", "b,c", "1"], object))
+    trainer("run", "--store", dense_store(tmp_path / "named", named, 24).path, *QUICK, "--out", "run")
     for name in ("p.csv", "p.parquet"):
         trainer("predict", "run", "--store", unlabelled.path, "--out", name)
     assert pd.read_parquet("p.parquet")["id"].tolist() == ids.tolist()
     assert pd.read_csv("p.csv")["id"].tolist()[:5] == ["'=1+1", "007", 'a,"b"', "'-x", "é"]
+    table = pd.read_parquet("p.parquet")
+    assert (table[["p_@a", "p_b,c", "p_1"]].idxmax(axis=1) == "p_" + table["class"]).all()
+    assert set(pd.read_csv("p.csv")["class"]) == {"'@a", "b,c", "1"}
 
 
 def test_predict_refuses_what_does_not_belong_together(trainer, store, tmp_path):

@@ -62,11 +62,23 @@ class Layout:
             offsets.append(offsets[-1] + min(k, len(end.values)))
         return cls(tiles, spectrum.top.vectors.shape[0], offsets[1], offsets[2])
 
+    def reach(self, columns: np.ndarray) -> Reach:
+        top, bottom = columns[columns < self.top], columns[columns >= self.top] - self.top
+        return int(top.max(initial=-1)) + 1, int(bottom.max(initial=-1)) + 1
+
+    @cached_property
+    def _spans(self) -> np.ndarray:
+        """(3, tiles): each tile's end (0 for the top), its first column within that end, and its width."""
+        starts, widths = np.array([(tile.column, tile.data.shape[1]) for tile in self.tiles]).T
+        ends = starts >= self.top
+        return np.stack([ends, starts - ends * self.top, widths])
+
     def widths(self, reach: Sequence[Reach]) -> np.ndarray:
         """(tiles, S): how many of each tile's columns each signal needs."""
-        stops = np.array(reach).T + np.array([[0], [self.top]])
-        starts, sizes = np.array([(tile.column, tile.data.shape[1]) for tile in self.tiles]).T[:, :, None]
-        return np.clip(np.where(starts < self.top, *stops) - starts, 0, sizes).copy(order="C")
+        ends, starts, widths = self._spans
+        return np.minimum(
+            np.maximum(np.array(reach).T[ends] - starts[:, None], 0), widths[:, None], order="C"
+        )
 
 
 def place(layout: Layout, placement: Placement) -> Basis:
@@ -132,7 +144,7 @@ class OnDevice:
         top, bottom = np.max(reach, axis=0).tolist()
         for across in (slice(0, top), slice(u.top, u.top + bottom)):
             yield (slice(0, len(self.resident)), across), self.resident[:, across]
-        needed = u.widths(reach).any(axis=1)
+        needed = u.widths(reach).max(axis=1)
         tiles = (u.tiles[t] for t in self.streamed if needed[t])
         for tile, lane in zip(tiles, itertools.cycle(self._lanes)):
             yield _span(tile), lane.fetch(tile.data)

@@ -14,6 +14,7 @@ from trainer.filters.spectral import SpectralTerm
 class PiecewiseFilter(nn.Module):
     """h(λ) = η Σ_j γ_ij λ^j for λ in bin i, with one η and one set of bins for each band."""
 
+    columns: Tensor
     powers: Tensor
 
     def __init__(self, layout: Layout, bands: Sequence[Band], etas: Sequence[float], gamma: Tensor) -> None:
@@ -21,14 +22,19 @@ class PiecewiseFilter(nn.Module):
         super().__init__()
         self.gamma = nn.Parameter(gamma)
         _, bins, terms = gamma.shape
-        powers = np.zeros((*gamma.shape, layout.columns))
-        for own, band, eta in zip(powers, bands, etas, strict=True):
-            own[band.bins(bins), :, band.columns] = eta * np.vander(band.values, terms, increasing=True)
-        # h is linear in γ, so all bins are one product. The matrix comes from the store, not a checkpoint.
-        self.register_buffer("powers", torch.from_numpy(powers).flatten(0, 2), persistent=False)
-        used = powers.any(axis=(0, 1, 2))
-        top, bottom = (len(np.trim_zeros(part, "b")) for part in np.split(used, [layout.top]))
-        self.reach = (top, bottom)
+        # h is linear in γ, so all bins are one product with a matrix that holds η λ^j in the bin's rows.
+        blocks = []
+        for band, eta in zip(bands, etas, strict=True):
+            in_bin = band.bins(bins) == np.arange(bins)[:, None]
+            powers = eta * band.values ** np.arange(terms)[:, None]
+            blocks.append(torch.from_numpy(in_bin[:, None] * powers).flatten(0, 1))
+        columns = np.concatenate([band.columns for band in bands])
+        # Both come from the store, and so are no part of a checkpoint.
+        self.register_buffer("columns", torch.from_numpy(columns), persistent=False)
+        self.register_buffer("powers", torch.block_diag(*blocks), persistent=False)
+        self._width = layout.columns
+        self._reach = layout.reach(columns[self.powers.any(0).numpy()])
 
     def forward(self, signal: Tensor) -> SpectralTerm:
-        return SpectralTerm(signal, self.gamma.view(-1) @ self.powers, self.reach)
+        h = self.gamma.view(-1) @ self.powers
+        return SpectralTerm(signal, h.new_zeros(self._width).scatter_(0, self.columns, h), self._reach)

@@ -9,7 +9,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
+from trainer import kernels
 from trainer.filters.sparse import Sparse
+from trainer.kernels.series import series
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,7 @@ def polynomial(operator: Sparse, terms: Sequence[PolynomialTerm], learners: int)
 
 def pagerank_weights(alpha: float, order: int) -> Tensor:
     """α(1 − α)^j, and (1 − α)^order for the last, so that they sum to 1."""
-    return torch.tensor([alpha * (1 - alpha) ** j for j in range(order)] + [(1 - alpha) ** order])
+    return torch.tensor([alpha * (1.0 - alpha) ** j for j in range(order)] + [(1.0 - alpha) ** order])
 
 
 def random_weights(*shape: int) -> Tensor:
@@ -43,37 +45,29 @@ class _Polynomial(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, operator: Sparse, learners: int, gamma: Tensor, *signals: Tensor) -> Tensor:
+        z = torch.stack(signals)
         ctx.operator = operator
-        ctx.save_for_backward(gamma[:, :learners], *signals[:learners])
-        return _series(operator, gamma, signals, None)[0]
+        ctx.save_for_backward(gamma[:, :learners], z[:learners])
+        return _series(operator, gamma, z, None)[0]
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        gamma, *signals = ctx.saved_tensors
-        others = len(grad) - len(signals)
-        grad_z, grad_gamma = _series(ctx.operator, gamma, grad[: len(signals)].unbind(), signals)
-        return None, None, pad(torch.stack(grad_gamma), (0, others)), *grad_z, *[None] * others
+        gamma, z = ctx.saved_tensors
+        others = len(grad) - len(z)
+        grad_z, grad_gamma = _series(ctx.operator, gamma, grad[: len(z)], z)
+        return None, None, pad(grad_gamma, (0, others)), *grad_z, *[None] * others
 
 
-def _series(
-    operator: Sparse, gamma: Tensor, signals: Sequence[Tensor], probes: Sequence[Tensor] | None
-) -> tuple[Tensor, list[Tensor]]:
-    """Σ_j γ_j Ã^j Z as (S, n, C), and for each j the (S,) inner products of Ã^j Z with the probes."""
-    shape = (len(signals), signals[0].shape[1])
-    used = shape[0] * shape[1]
-    power, probe = _panel(signals), _panel(probes) if probes else None
-    weights = pad(gamma[:, :, None].expand(-1, *shape).flatten(1), (0, power.shape[1] - used))
-    total, scratch, products = power * weights[0], power.new_empty(0), []
-    for j, weight in enumerate(weights):
+def _series(operator: Sparse, gamma: Tensor, z: Tensor, probes: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Σ_j γ_j Ã^j Z as (S, n, C), and the inner products of each Ã^j Z with the probes as (order + 1, S)."""
+    if kernels.serves(z):
+        return series(operator.parts, gamma, z, probes)
+    power = z.transpose(0, 1).contiguous()  # (n, S, C)
+    total, products = torch.zeros_like(power), torch.zeros_like(gamma)
+    for j, weight in enumerate(gamma):
         if j:
-            power = operator.times(power)
-            total.addcmul_(power, weight)
-        if probe is not None:
-            products.append(torch.mul(power, probe, out=scratch).sum(0)[:used].view(shape).sum(1))
-    return total[:, :used].unflatten(1, shape).transpose(0, 1), products
-
-
-def _panel(signals: Sequence[Tensor]) -> Tensor:
-    """The signals side by side, padded so that each row is whole cache lines."""
-    nodes, classes = signals[0].shape
-    return torch.cat([*signals, signals[0].new_zeros(nodes, -len(signals) * classes % 16)], dim=1)
+            power = operator.times(power.flatten(1)).reshape(power.shape)
+        total.addcmul_(power, weight[:, None])
+        if probes is not None:
+            torch.sum(power * probes.transpose(0, 1), (0, 2), out=products[j])
+    return total.transpose(0, 1), products

@@ -44,6 +44,10 @@ class Sparse:
         values = place(matrix.data, placement.dtype)
         return cls(place(matrix.indptr), place(matrix.indices), values, matrix.shape, mirror)
 
+    @property
+    def parts(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.indptr, self.indices, self.values
+
     def with_values(self, values: Tensor) -> "Sparse":
         return replace(self, values=values)
 
@@ -51,20 +55,20 @@ class Sparse:
         """self @ dense + bias, differentiable in both."""
         if torch.is_grad_enabled():
             return _Product.apply(self, dense, bias)
-        return _product(self.indptr, self.indices, self.values, dense, bias)
+        return _product(self.parts, dense, bias)
 
     def transpose_times(self, dense: Tensor) -> Tensor:
         if self.mirror is None:
             return self.times(dense)
         indptr, indices, places = self.mirror
-        return _product(indptr, indices, self.values.index_select(0, places), dense, None)
+        return _product((indptr, indices, self.values.index_select(0, places)), dense, None)
 
 
-def _product(indptr: Tensor, indices: Tensor, values: Tensor, dense: Tensor, bias: Tensor | None) -> Tensor:
+def _product(parts: tuple[Tensor, Tensor, Tensor], dense: Tensor, bias: Tensor | None) -> Tensor:
     if kernels.serves(dense):
-        return csr.product(indptr, indices, values, dense, bias)
-    shape = (len(indptr) - 1, len(dense))
-    out = torch.sparse_csr_tensor(indptr, indices, values, shape, check_invariants=False) @ dense.contiguous()
+        return csr.product(parts, dense, bias)
+    shape = (len(parts[0]) - 1, len(dense))
+    out = torch.sparse_csr_tensor(*parts, shape, check_invariants=False) @ dense.contiguous()
     return out if bias is None else out.add_(bias)
 
 

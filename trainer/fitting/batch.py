@@ -39,9 +39,9 @@ class Batch:
         one pass with twice the columns. Returns a row for each fit, for `record`.
         """
         fits, count = self.fits, len(self.fits)
-        # Evaluation goes first, so that it sees buffers such as running means as they were last updated.
-        evaluated = [fit.output(training=False) for fit in fits]
+        # Training may update buffers such as running means, so it goes first: what is scored is what is kept.
         trained = [fit.output(training=True) for fit in fits]
+        evaluated = [fit.output(training=False) for fit in fits]
         z = logits(self.problem, trained + evaluated, count, self._rows)
         train_loss = loss(self._train.log_probabilities(z[:count]), self._train.labels)
         with torch.no_grad():

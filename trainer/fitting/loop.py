@@ -6,6 +6,7 @@ from contextlib import contextmanager, nullcontext
 import torch
 
 from storage.errors import ResourceError
+from trainer import kernels
 from trainer.filters.sparse import Sparse
 from trainer.fitting.batch import Batch
 from trainer.fitting.fit import Fit
@@ -24,6 +25,8 @@ def train(problem: Problem, fits: Sequence[Fit], steps_per_look: int | None = No
     The caller may then save fits, or stop one by changing its status. A stopped fit's place goes to the next.
     """
     steps = steps_per_look or STEPS_PER_LOOK[problem.placement.device.type]
+    kernels.keep_freed_memory()
+    kernels.use_threads(torch.get_num_threads())
     with on_device(problem):
         width = batch_width(problem, max(fit.settings.hidden for fit in fits))
         while members := [fit for fit in fits if fit.status == "running"][:width]:

@@ -3,11 +3,9 @@
 LLVM vectorises simple loops by itself, but does not keep a tile of a matrix product in registers. Here a
 block is a tuple of float32 vectors whose length is known at compile time. Positions are index tuples into
 arrays whose last axis is contiguous. Nothing is bounds-checked.
-
-Numba's disk cache does not notice edits to this file: delete `__pycache__` after one.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -16,7 +14,8 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 ACCUMULATORS = 24 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 12
 """Three quarters of the vector registers; the rest hold operands."""
@@ -65,6 +64,12 @@ class _Code:
     def call(self, name: str, returns: Any, *arguments: Any) -> Any:
         kind = ir.FunctionType(returns, [argument.type for argument in arguments])
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), arguments)
+
+    def multiply_add(self, a: Any, b: Any, total: Any) -> Any:
+        return self.call(f"llvm.fmuladd.v{LANES}f32", _VECTOR, a, b, total)
+
+    def side_by_side(self, *blocks: Any) -> Iterable[tuple]:
+        return zip(*(cgutils.unpack_tuple(self.builder, block) for block in blocks), strict=True)
 
     def splat(self, scalar: Any) -> Any:
         single = self.builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, _INT(0))
@@ -122,9 +127,10 @@ def _emits(signature: Any, emit: Callable[..., list]) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def zeros(_: Any, count: Any) -> Any:
-    """A block of `count` zero vectors."""
-    return _emits(_block(count.literal_value)(count), lambda *_: [_ZERO] * count.literal_value)
+def fill(_: Any, number: Any, count: Any) -> Any:
+    """A block of `count` vectors with this number in every lane."""
+    size = count.literal_value
+    return _emits(_block(size)(types.float32, count), lambda code, number, _: [code.splat(number)] * size)
 
 
 @intrinsic(prefer_literal=True)
@@ -185,14 +191,14 @@ def gather(_: Any, array: Any, position: Any, rows: Any, valid: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def splats(_: Any, array: Any, position: Any, count: Any) -> Any:
-    """`count` consecutive items, each filling a vector."""
+def splats(_: Any, array: Any, position: Any, high: Any, wide: Any) -> Any:
+    """`wide` items from each of `high` rows, each item filling a vector."""
+    places = [(r, lane) for r in range(high.literal_value) for lane in range(wide.literal_value)]
 
-    def emit(code: _Code, array: Any, position: Any, _count: Any) -> list:
-        pointers = [code.pointer(array, position, lane=lane) for lane in range(count.literal_value)]
-        return [code.splat(code.builder.load(pointer)) for pointer in pointers]
+    def emit(code: _Code, array: Any, position: Any, *_: Any) -> list:
+        return [code.splat(code.builder.load(code.pointer(array, position, *place))) for place in places]
 
-    return _emits(_block(count.literal_value)(array, position, count), emit)
+    return _emits(_block(len(places))(array, position, high, wide), emit)
 
 
 @intrinsic
@@ -202,9 +208,30 @@ def add_outer(_: Any, block: Any, left: Any, right: Any) -> Any:
     def emit(code: _Code, *blocks: Any) -> list:
         sums, left, right = (cgutils.unpack_tuple(code.builder, block) for block in blocks)
         terms = zip([(a, b) for a in left for b in right], sums, strict=True)
-        return [code.call(f"llvm.fmuladd.v{LANES}f32", _VECTOR, a, b, total) for (a, b), total in terms]
+        return [code.multiply_add(a, b, total) for (a, b), total in terms]
 
     return _emits(block(block, left, right), emit)
+
+
+@intrinsic
+def add_product(_: Any, block: Any, left: Any, right: Any) -> Any:
+    """block + left * right, lane by lane."""
+
+    def emit(code: _Code, *blocks: Any) -> list:
+        return [code.multiply_add(a, b, total) for total, a, b in code.side_by_side(*blocks)]
+
+    return _emits(block(block, left, right), emit)
+
+
+@intrinsic
+def where_positive(_: Any, gate: Any, block: Any) -> Any:
+    """The block, with 0 in the lanes where the gate is not positive."""
+
+    def emit(code: _Code, *blocks: Any) -> list:
+        b = code.builder
+        return [b.select(b.fcmp_ordered(">", g, _ZERO), x, _ZERO) for g, x in code.side_by_side(*blocks)]
+
+    return _emits(block(gate, block), emit)
 
 
 @intrinsic

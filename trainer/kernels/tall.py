@@ -16,7 +16,7 @@ from numba import njit, prange
 from torch import Tensor
 from torch.nn.functional import pad
 
-from trainer.kernels import simd
+from trainer.kernels import empty, simd
 from trainer.kernels.simd import ACCUMULATORS, LANES
 
 BLOCK = 128
@@ -55,7 +55,7 @@ def project(
     group, spare = _grouping(classes)
     z = (pad(signals, (0, spare)) if spare else signals.contiguous()).numpy()
     sums = torch.zeros(numba.get_num_threads(), count, classes + spare, columns)
-    for tile, width in zip(tiles, widths, strict=True):
+    for tile, width in _needed(tiles, widths):
         kernel = _projector(group, tile.data.dtype.name)
         kernel(tile.data, tile.row, tile.column, width, rows.index, rows.before, z, sums.numpy())
     return sums.sum(0)[:, :classes]
@@ -67,12 +67,16 @@ def expand(tiles: Sequence[Tile], widths: np.ndarray, rows: RowLists, weights: T
     group, spare = _grouping(classes)
     # An odd number of cache lines per row, or all rows would compete for one set of the cache.
     w = pad(weights, (0, (16 - columns) % 32, 0, spare)).contiguous().numpy()
-    out = torch.zeros(count, rows.before.shape[1] - 1, classes + spare)
+    out = empty(count, rows.before.shape[1] - 1, classes + spare).zero_()
     parts = numba.get_num_threads()
-    for tile, width in zip(tiles, widths, strict=True):
+    for tile, width in _needed(tiles, widths):
         kernel = _expander(group, tile.data.dtype.name)
         kernel(tile.data, tile.row, tile.column, width, rows.index, rows.before, w, out.numpy(), parts)
     return out[:, :, :classes]
+
+
+def _needed(tiles: Sequence[Tile], widths: np.ndarray) -> list[tuple[Tile, np.ndarray]]:
+    return [(tiles[t], widths[t]) for t in np.flatnonzero(widths.max(axis=1)).tolist()]
 
 
 def _grouping(classes: int) -> tuple[int, int]:
@@ -82,18 +86,33 @@ def _grouping(classes: int) -> tuple[int, int]:
     return group, -classes % group
 
 
-def _signature(dtype: str, *rest: numba.types.Type) -> tuple:
+def _compiled(group: int, dtype: str, *rest: numba.types.Type) -> Callable[[Callable], Callable[..., None]]:
     """One compilation serves tiles that are read-only or not, and contiguous or not."""
-    tile = numba.types.Array(getattr(numba, dtype), 2, "A", readonly=True)
-    rows = numba.int32[:, ::1]
-    return (tile, numba.int64, numba.int64, numba.int64[::1], rows, rows, numba.float32[:, :, ::1], *rest)
+    tile, rows = numba.types.Array(getattr(numba, dtype), 2, "A", readonly=True), numba.int32[:, ::1]
+    signature = (
+        tile,
+        numba.int64,
+        numba.int64,
+        numba.int64[::1],
+        rows,
+        rows,
+        numba.float32[:, :, ::1],
+        *rest,
+    )
+
+    def compile_kernel(kernel: Callable) -> Callable[..., None]:
+        # A cache file of its own: in a shared one, two processes could swap their variants.
+        kernel.__qualname__ += f"_{group}_{dtype}"
+        return njit(signature, parallel=True, cache=True, nogil=True)(kernel)
+
+    return compile_kernel
 
 
 @cache
 def _projector(group: int, dtype: str) -> Callable[..., None]:
     wide = min(8, 1 << (ACCUMULATORS // group).bit_length() - 1)
 
-    @njit(_signature(dtype, numba.float32[:, :, :, ::1]), parallel=True, cache=True, nogil=True)
+    @_compiled(group, dtype, numba.float32[:, :, :, ::1])
     def kernel(u, row, column, widths, index, before, z, sums):  # type: ignore[no-untyped-def]
         parts = len(sums)
         for part in prange(parts):
@@ -110,7 +129,7 @@ def _projector(group: int, dtype: str) -> Callable[..., None]:
                                 i = index[own, t]
                                 simd.prefetch(u, (index[own, t + np.uint64(high - low)] - row, j), wide)
                                 vectors = simd.load(u, (i - row, j), 1, wide, valid)
-                                block = simd.add_outer(block, simd.splats(z, (s, i, c), group), vectors)
+                                block = simd.add_outer(block, simd.splats(z, (s, i, c), 1, group), vectors)
                             simd.store(sums, at, block, group, valid)
 
     return kernel
@@ -121,7 +140,7 @@ def _expander(group: int, dtype: str) -> Callable[..., None]:
     tall = min(4, ACCUMULATORS // group)
     size = tall * group
 
-    @njit(_signature(dtype, numba.float32[:, :, ::1], numba.int64), parallel=True, cache=True, nogil=True)
+    @_compiled(group, dtype, numba.float32[:, :, ::1], numba.int64)
     def kernel(u, row, column, widths, index, before, w, out, parts):  # type: ignore[no-untyped-def]
         for part in prange(parts):
             dots = np.empty(2 * ACCUMULATORS, np.float32)
@@ -135,7 +154,7 @@ def _expander(group: int, dtype: str) -> Callable[..., None]:
                         for t in range(low, high, tall):
                             rows = simd.pick(index, (own, t), high - 1, tall)
                             soon = simd.pick(index, (own, t + 2 * tall), t + 3 * tall, tall)
-                            block = simd.zeros(size)
+                            block = simd.fill(0, size)
                             for j in range(0, whole, LANES):
                                 for r in range(tall):
                                     simd.prefetch(u, (soon[r] - row, j), 1)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from trainer.filters.piecewise import PiecewiseFilter
 from trainer.filters.polynomial import PolynomialTerm, pagerank_weights, random_weights
-from trainer.layers import Features, dropout, mlp
+from trainer.layers import MLP, Features, dropout
 from trainer.models.base import COMMON_SPACE, Filtered, Model, adam
 from trainer.problem import Problem
 from trainer.settings import FRACTION, POSITIVE, RATE, Settings, one_of, setting, whole
@@ -46,7 +46,7 @@ class PPGNN(Model):
         super().__init__(problem, settings)
         s = settings
         etas = [1 - s.eta_gpr if eta is None else eta for eta in (s.eta_low, s.eta_high)]
-        self.mlp = mlp(problem.features.shape[1], s.hidden, problem.classes, s.dropout)
+        self.mlp = MLP(problem.features.shape[1], s.hidden, problem.classes, s.dropout)
         self.pieces = PiecewiseFilter(
             problem.layout, problem.bands(s.k), etas, self._start(s.degree, 2, s.bins)
         )

@@ -7,7 +7,6 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 
 import dask
 import torch
@@ -33,7 +32,7 @@ WORKER_WAIT_SECONDS = 300
 class Site:
     """What a worker needs to set itself up."""
 
-    store: Path
+    store: str
     data: str
     k: int
     resources: Resources
@@ -104,7 +103,7 @@ def cluster_workers(store: Store, k: int, resources: Resources) -> Iterator[Clus
         else:
             client = stack.enter_context(Client(stack.enter_context(_local(jobs)), set_as_default=False))
         threads = None if resources.scheduler else max(1, CPU_COUNT // jobs)
-        yield Cluster(client, Site(store.path.absolute(), data_fingerprint(store), k, resources, threads))
+        yield Cluster(client, Site(store.address, data_fingerprint(store), k, resources, threads))
 
 
 def _connect(address: str) -> Client:
@@ -114,12 +113,10 @@ def _connect(address: str) -> Client:
         raise ResourceError(f"There is no Dask scheduler at {address}. Check --scheduler.") from error
 
 
-@contextmanager
-def _local(jobs: int) -> Iterator[LocalCluster]:
-    # Dask's default environment has malloc return every freed tensor to the system, which slows each epoch.
-    with (
-        dask.config.set({"distributed.nanny.pre-spawn-environ": {}}),
-        LocalCluster(
+def _local(jobs: int) -> LocalCluster:
+    # Dask would set OMP_NUM_THREADS=1 and the like in this process too, which trains the final run.
+    with dask.config.set({"distributed.nanny.pre-spawn-environ": {}}):
+        return LocalCluster(
             n_workers=jobs,
             threads_per_worker=1,
             host="127.0.0.1",
@@ -127,9 +124,7 @@ def _local(jobs: int) -> Iterator[LocalCluster]:
             scheduler_kwargs={"dashboard": False},
             memory_limit=0,  # Dask would count the shared mapping of U against every worker
             silence_logs=logging.CRITICAL,
-        ) as cluster,
-    ):
-        yield cluster
+        )
 
 
 def _free_workers(client: Client) -> None:

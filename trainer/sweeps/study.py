@@ -53,8 +53,8 @@ class Study:
     @property
     def splits(self) -> str:
         """As messages name them."""
-        first, *others = self.config.splits or ()
-        return f"{len(others) + 1} splits" if others else f"split {first}"
+        splits = self.config.splits or []
+        return f"split {splits[0]}" if len(splits) == 1 else f"{len(splits)} splits"
 
     def best(self) -> FrozenTrial | None:
         return max(self.trials(TrialState.COMPLETE), key=lambda trial: trial.value or 0, default=None)
@@ -86,8 +86,8 @@ class Study:
                 self._storage.set_trial_intermediate_value(self._id(trial.number), epoch, value)
             trial.set_user_attr("epochs", outcome.epochs)
             trial.set_user_attr("failure", outcome.failure)
-            value = outcome.value if outcome.state == TrialState.COMPLETE else None
-            self._study.tell(trial, value, outcome.state, skip_if_finished=True)
+            score = outcome.value if outcome.state == TrialState.COMPLETE else None
+            self._study.tell(trial, score, outcome.state, skip_if_finished=True)
 
     def renew_leases(self, give_up: bool = False) -> None:
         lease = {"host": platform.node(), "pid": os.getpid(), "renewed": time.time()}

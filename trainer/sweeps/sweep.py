@@ -17,8 +17,9 @@ from trainer import folders
 from trainer.checks import data_fingerprint
 from trainer.config import Config
 from trainer.planning import complete, fit_specs
+from trainer.problem import Problem
 from trainer.results import RunResult
-from trainer.run import run
+from trainer.run import run_on
 from trainer.sweeps import backends
 from trainer.sweeps.coordinator import coordinate
 from trainer.sweeps.space import largest_k, search_space
@@ -78,7 +79,8 @@ def sweep(
     space = search_space(store, config, search.space)
     config = complete(store, config)
     fit_specs(store, config)  # refuses a bad k or metric before anything is written
-    placement = resources.placement()
+    problem = Problem(store, resources.placement(), largest_k(store, config, space))
+    device = problem.placement.device.type
     job = {
         "kind": "sweep",
         "data": data_fingerprint(store),
@@ -103,18 +105,18 @@ def sweep(
         started = time.monotonic()
         if unfinished := sum(study.unfinished for study in studies):
             log.info(f"Running {unfinished} of {search.trials * len(studies)} trials into {folder}.")
-            together = search.together or _together(studies, placement.device.type)
-            with start_workers(store, largest_k(store, config, space), resources) as workers:
+            together = search.together or _together(studies, device)
+            with start_workers(problem, resources) as workers:
                 coordinate(store, studies, workers, together, search.prune)
         seconds = time.monotonic() - started
 
         _write_trials(studies, folder / "trials.csv")
         best = _best_config(config, studies, search.per_split)
         folders.write_json(folder / "best.json", best.table())
-        final = folder / f"best-{folders.digest(best.table() | {'device': placement.device.type})}"
+        final = folder / f"best-{folders.digest(best.table() | {'device': device})}"
         states = Counter(trial.state for study in studies for trial in study.trials())
         counts = {word: states[state] for state, word in STATES.items()}
-        result = SweepResult(folder, search.per_split, counts, seconds, run(store, best, placement, final))
+        result = SweepResult(folder, search.per_split, counts, seconds, run_on(problem, best, final))
         folders.write_json(folder / folders.RESULT, result.table())
         return result
 

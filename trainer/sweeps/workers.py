@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-from storage.store import Store
 from trainer.placement import Placement
 from trainer.problem import Problem
 from trainer.sweeps.trials import Outcome, Trial, train_trials
@@ -56,12 +55,12 @@ class ThisProcess:
 
 
 @contextmanager
-def start_workers(store: Store, k: int, resources: Resources) -> Iterator[Workers]:
-    """Each worker puts U, with `k` pairs per end, on its device once."""
+def start_workers(problem: Problem, resources: Resources) -> Iterator[Workers]:
+    """Each worker makes its own copy of the problem once, and keeps it for all its trials."""
     if resources.scheduler or (resources.jobs or 1) > 1:
         from trainer.sweeps.cluster import cluster_workers
 
-        with cluster_workers(store, k, resources) as workers:
+        with cluster_workers(problem.store, problem.k, resources) as workers:
             yield workers
     else:
-        yield ThisProcess(Problem(store, resources.placement(), k))
+        yield ThisProcess(problem)
