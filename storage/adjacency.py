@@ -70,8 +70,8 @@ def simplify(
         values = np.asarray(weights, np.float64)
         if (bad := np.flatnonzero(proper & ~(np.isfinite(values) & (values > 0)))).size:
             raise fault(bad[0], f"has the weight {weight(bad[0])}. Weights must be finite and positive.")
-        listings = np.flatnonzero(proper)[keys.argsort()]
-        keys.sort()
+        listings = keys.argsort()
+        keys, listings = keys[listings], np.flatnonzero(proper)[listings]
     listed, directed = len(keys), int(np.count_nonzero(_firsts(keys)))
     keys >>= 1
     first = _firsts(keys)
@@ -127,13 +127,14 @@ def _merged(weights: np.ndarray, first: np.ndarray, merge: Merge) -> np.ndarray:
 
 
 def _mirrored(nodes: int, pairs: np.ndarray) -> sp.csr_array:
-    """Sorting both directions is several times quicker than SciPy's transpose and sum."""
+    """Quicker than SciPy's transpose and sum, on tiny graphs most of all."""
     both = np.tile(pairs, 2)
     mirror = both[len(pairs) :]
     mirror &= MOST_NODES
     mirror <<= NODE_BITS
     mirror |= pairs >> NODE_BITS
-    both.sort()
+    mirror.sort()
+    both.sort(kind="stable")  # merges the two sorted halves in one pass
     return _matrix(nodes, both, np.ones(len(both)))
 
 

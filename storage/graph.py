@@ -12,6 +12,8 @@ from storage.adjacency import simplify
 from storage.errors import InputError
 
 Operator = Literal["gcn", "sym"]
+PIECE = 2**20
+"""Entries that are scaled at a time, to spare a temporary array as large as the matrix."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +93,8 @@ class Graph:
             matrix = matrix + sp.eye_array(self.nodes, format="csr")
         # The two scales are multiplied first, so that the result is symmetric to the last bit.
         data = np.repeat(scale, np.diff(matrix.indptr))
-        data *= scale[matrix.indices]
+        for start in range(0, len(data), PIECE):
+            data[start : start + PIECE] *= scale[matrix.indices[start : start + PIECE]]
         data *= matrix.data
         return sp.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
 

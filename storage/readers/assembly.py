@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse.csgraph import connected_components
 
-from storage.adjacency import Simplified, simplify
+from storage.adjacency import Merge, Simplified, simplify
 from storage.errors import InputError
 from storage.graph import Graph, Splits
 from storage.readers.edges import Edges
@@ -40,48 +40,39 @@ def read_graph(
     options: ReadOptions | None = None,
 ) -> Graph:
     """The graph in a user's files, named after its edge file. Its `notes` say what was done to them."""
-    options, edge_path = options or ReadOptions(), Path(edges)
-    table, notes = None, []
+    options, edges = options or ReadOptions(), Path(edges)
+    table = None
     if nodes is not None:  # first, since it is the smaller file and the likelier to have a mistake
         with reading(Path(nodes)):
             table = read_nodes(Path(nodes), options, with_features=features is None)
-        notes += _from(Path(nodes), table.notes)
-    with reading(edge_path):
-        listed = read_edges(edge_path, options)
+    with reading(edges):
+        listed = read_edges(edges, options)
     pa.default_memory_pool().release_unused()  # the file's text, before NumPy needs as much again
     numbering = _number(listed, table)
-    if nodes is not None and table is not None:
-        with reading(Path(nodes)):
+    notes = _from(edges, listed.notes)
+    matrix = None
+
+    if table is not None:
+        with reading(table.path):
             _check_table(table, numbering, listed)
         if features is not None or table.features is not None:
-            with reading(edge_path):
-                _check_coverage(listed, numbering, Path(nodes))
-    matrix = None if table is None else table.features
+            with reading(edges):
+                _check_coverage(listed, numbering, table.path)
+        notes, matrix = notes + _from(table.path, table.notes), table.features
     if features is not None:
         with reading(Path(features)):
             matrix, remarks = _matrix_for(Path(features), options, numbering)
         notes += _from(Path(features), remarks)
-
-    ids, node = numbering.ids, numbering.of_spellings
-    listed = replace(listed, source=node[listed.source], target=node[listed.target])
-    with reading(edge_path):
-        simple = simplify(
-            len(ids),
-            listed.source,
-            listed.target,
-            listed.weights,
-            merge=options.merge,
-            ids=ids,
-            place=listed.places,
-        )
     if matrix is not None and table is not None:
         matrix = matrix[np.argsort(numbering.of_rows)]
-    graph = Graph(simple.adjacency, uncompressed(edge_path).stem, unless_counting(ids), matrix)
-    notes = [*_changes(simple), *_from(edge_path, listed.notes), *notes]
-    graph = replace(graph, notes=tuple(notes))
+
+    with reading(edges):
+        simple = _simplified(listed, numbering, options.merge)
+    name, ids = uncompressed(edges).stem, unless_counting(numbering.ids)
+    graph = Graph(simple.adjacency, name, ids, matrix, notes=(*_changes(simple), *notes))
     if table is not None:
         graph = _with_labels(graph, table, numbering.of_rows)
-    log.info("Read %s: %s.", graph.name, "; ".join(graph.notes))
+    log.info("Read %s: %s.", name, "; ".join(graph.notes))
     return graph
 
 
@@ -138,6 +129,12 @@ def _matrix_for(path: Path, options: ReadOptions, numbering: _Numbering) -> tupl
     if not has_table and unless_counting(ids) is not None:
         notes += (f"rows taken in the order of the ids, from {ids[0]} to {ids[-1]}",)
     return matrix, notes
+
+
+def _simplified(edges: Edges, numbering: _Numbering, merge: Merge | None) -> Simplified:
+    ids, node = numbering.ids, numbering.of_spellings
+    source, target = node[edges.source], node[edges.target]
+    return simplify(len(ids), source, target, edges.weights, merge=merge, ids=ids, place=edges.places)
 
 
 def _with_labels(graph: Graph, table: Nodes, rows: np.ndarray) -> Graph:

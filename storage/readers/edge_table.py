@@ -2,6 +2,8 @@
 
 import itertools
 import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pyarrow.compute as pc
@@ -51,7 +53,8 @@ def edges_of_table(table: Table, options: ReadOptions) -> Edges:
 
 
 def edges_of_columns(table: Table, ends: list[int], weight: int | None, options: ReadOptions) -> Edges:
-    spellings, offsets = distinct([id_column(table, at) for at in ends])
+    with ThreadPoolExecutor() as pool:
+        spellings, offsets = distinct(list(pool.map(partial(id_column, table), ends)))
     weights = None if weight is None else read_numbers(table, [weight], options.decimal)[:, 0]
     if weights is not None and (weights <= 0).any():
         row = int(np.argmax(weights <= 0))

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import numpy as np
@@ -40,8 +41,12 @@ def distinct(columns: list[pa.ChunkedArray]) -> tuple[pa.Array, np.ndarray]:
         low, high = pc.min_max(values).as_py().values()
         if low >= 0 and high < 2 * len(values):
             return _distinct_by_table([chunk.to_numpy() for chunk in values.chunks], high + 1)
-    chunks = pc.dictionary_encode(values).chunks
-    return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+    # Hashing mostly waits for memory, so the columns are hashed side by side and their values joined after.
+    with ThreadPoolExecutor() as pool:
+        own_values, own_places = zip(*pool.map(_distinct_by_hash, columns), strict=True)
+    joined, places = _distinct_by_hash(pa.chunked_array(own_values))
+    parts = np.split(places, np.cumsum(list(map(len, own_values)))[:-1])
+    return joined, np.concatenate([part[own] for part, own in zip(parts, own_places, strict=True)])
 
 
 def in_order(spellings: pa.Array, what: str = "ids") -> tuple[np.ndarray, np.ndarray]:
@@ -83,6 +88,11 @@ def _as_integers(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     return pa.chunked_array(chunks, pa.int64())
 
 
+def _distinct_by_hash(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    chunks = pc.dictionary_encode(column).chunks
+    return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+
+
 def _distinct_by_table(chunks: list[np.ndarray], size: int) -> tuple[pa.Array, np.ndarray]:
     """Small numbers need no hashing."""
     seen = np.zeros(size, bool)
@@ -105,9 +115,11 @@ def _whole_numbers(spellings: pa.Array) -> np.ndarray | None:
 
 def _warn_of_slips(spellings: pa.Array, what: str) -> None:
     """Text is compared as written, so a remark among numbers, or a slip of the shift key, passes as new."""
-    words = spellings.filter(pc.invert(pc.match_substring_regex(spellings, NO_LEADING_ZEROS)))
+    words = spellings.filter(pc.invert(pc.match_substring_regex(spellings, r"^-?(0|[1-9]\d*)(\.0*)?$")))
     if 0 < len(words) < len(spellings) / 2:
-        log.warning("Most %s are numbers, but %r is not, so all are read as text.", what, words[0].as_py())
+        log.warning(
+            "Most %s are whole numbers, but %r is not, so all are read as text.", what, words[0].as_py()
+        )
     folded = pc.utf8_lower(words)
     if not pc.all(pc.string_is_ascii(folded), min_count=0).as_py():
         folded = pc.utf8_normalize(folded, "NFKD")

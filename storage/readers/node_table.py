@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 class Nodes:
     """Every array is in the order of the table's rows."""
 
+    path: Path
     ids: pa.ChunkedArray
     places: Places
     features: np.ndarray | None
@@ -62,7 +63,7 @@ def read_nodes(path: Path, options: ReadOptions, with_features: bool) -> Nodes:
     remedy = " Correct it, or leave the column out with --ignore-column."
     features = table_features(table, columns_at, options, remedy) if columns_at else None
     notes = table.notes_on([id_at, label_at, None if labels is None else split_at, *columns_at])
-    return Nodes(ids, table.places, features, labels, class_names, roles, notes)
+    return Nodes(path, ids, table.places, features, labels, class_names, roles, notes)
 
 
 def _feature_columns(table: Table, spoken_for: set[int | None]) -> list[int]:

@@ -323,7 +323,11 @@ def test_limits(read, monkeypatch):
 
 @pytest.mark.parametrize(
     ("content", "warning"),
-    [("0,1\n1,2\n2,oops\n", "'oops' is not"), ("from,to\nann,bob\nAnn,cy\n", "'ann' and 'Ann' look alike")],
+    [
+        ("0,1\n1,2\n2,oops\n", "'oops' is not"),
+        ("5;1\n1;2\n2;1.300\n", "'1.300' is not"),
+        ("from,to\nann,bob\nAnn,cy\n", "'ann' and 'Ann' look alike"),
+    ],
 )
 def test_likely_slips_are_pointed_out(read, caplog, content, warning):
     assert read(content).nodes == 4
