@@ -11,4 +11,5 @@ dependencies:
   - numpy
   - scipy
   - numba
+  - pytorch=*=cpu_generic*
   - pip

@@ -1,6 +1,7 @@
 """Running task graphs in this process or on a `distributed` cluster."""
 
 import sys
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -26,7 +27,9 @@ def run_tasks(function: Callable[[Input], Output], inputs: Sequence[Input]) -> l
     import dask
 
     # Bound with `partial`, so that Dask does not take the input apart in search of further tasks.
-    tasks = [dask.delayed(partial(function, each), pure=False)() for each in inputs]
+    tasks = [
+        dask.delayed(partial(function, each), pure=False)(dask_key_name=_key(function)) for each in inputs
+    ]
     if current_worker() is None:
         return list(dask.compute(*tasks, scheduler="synchronous"))
     from distributed import worker_client
@@ -46,7 +49,7 @@ def run_on(address: str, function: Callable[[Input], Output], inputs: Sequence[I
     except (OSError, ValueError) as error:
         raise ResourceError(f"No Dask scheduler answers at {address}: {error}") from error
     with client:
-        for future in [client.submit(partial(function, each), pure=False) for each in inputs]:
+        for future in [client.submit(partial(function, each), key=_key(function)) for each in inputs]:
             try:
                 yield future.result()
             except KilledWorker as error:
@@ -54,3 +57,7 @@ def run_on(address: str, function: Callable[[Input], Output], inputs: Sequence[I
                     "Several workers died on this job, probably for lack of memory. "
                     "Run it again with a lower --memory; it resumes."
                 ) from error
+
+
+def _key(function: Callable) -> str:
+    return f"{function.__name__}-{uuid.uuid4().hex}"

@@ -77,7 +77,7 @@ def search(assignment: Assignment) -> Findings:
     """Run the loop with each solver of the chain, until one of them is certified."""
     chain, notes = solvers.chain(assignment.request), list[str]()
     label = f"{assignment.side.capitalize()} of {assignment.matrix.shape[0]:,} nodes"
-    with all_cores(), progress(label, total=1) as report:
+    with assignment.workspace.exclusive(), all_cores(), progress(label, total=1) as report:
         for name in chain:
             try:
                 return replace(_Search(assignment, name, report).run(), fallbacks=tuple(notes))

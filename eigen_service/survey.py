@@ -35,7 +35,7 @@ class Survey:
         self.reduction = reduction = reduce(graph, request.operator)
         self.large = range(np.count_nonzero(reduction.sizes > solvers.largest_dense(request)))
         """The components that go to an iterative solver."""
-        self._check_memory()
+        self._check_room()
         self.exact: list[Source] = [
             *(dense.leading_pair(reduction, component) for component in self.large),
             *dense.solve(reduction, len(self.large), self.k["top"]),
@@ -48,12 +48,15 @@ class Survey:
         self.fallbacks: list[str] = []
         self._searched_by: list[str] = []
 
-    def _check_memory(self) -> None:
+    def _check_room(self) -> None:
         sizes, request = self.reduction.sizes, self.request
         if len(self.large) < len(sizes):
             size = int(sizes[len(self.large)])
             what, remedy = f"Dense LAPACK on {size:,} nodes", "Lower --k, or leave --solver at auto."
             memory.require(self.resident + dense.WORKSPACE * size**2, self.memory, what, remedy)
+        if self.large:
+            rows = len(self.reduction.rows) + int(sizes[: len(self.large)].max())
+            self.workspace.require_disk(2 * request.k * rows * storage_type(request.tol).itemsize)
         if self.large and not request.ranks:
             vectors = request.k + SMALLEST_BASIS + WORK_VECTORS + 2 * WIDTH
             needed = self.resident + vectors * int(sizes[0]) * precision(request.tol).itemsize
@@ -100,7 +103,8 @@ class Survey:
         bound = self._bound(side)
         # Both ends stay in memory if they fit beside the pairs that they are made from.
         size = len(self.reduction.rows) * self.k[side] * storage_type(bound).itemsize
-        place = Workspace() if self.resident + 4 * size < self.memory else self.workspace.child(f"{side}-end")
+        fits = self.resident + 4 * size < self.memory and not self.request.ranks
+        place = Workspace() if fits else self.workspace.child(f"{side}-end")
         place.record([])
         return canonical_end(self.reduction, self._ranking(side), self.k[side], bound, place)
 

@@ -4,7 +4,7 @@ import json
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from logging import getLogger
 from pathlib import Path
@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from eigen_service.panels import layout
 from eigen_service.panels.layout import WIDTH, Stacked, panels_for
+from storage.errors import ResourceError
 
 log = getLogger(__name__)
 
@@ -35,6 +36,20 @@ class Workspace:
             return self._children.setdefault(name, Workspace())
         (self.folder / name).mkdir(exist_ok=True)
         return Workspace(self.folder / name)
+
+    def exclusive(self) -> AbstractContextManager:
+        """Wait for any task that still works here, such as one whose job has moved to another worker."""
+        return FileLock(self.folder / "lock") if self.folder else nullcontext()
+
+    def require_disk(self, size: int) -> None:
+        if self.folder is None:
+            return
+        held = sum(file.stat().st_size for file in self.folder.rglob("*.npy"))
+        if size > (free := shutil.disk_usage(self.folder).free) + held:
+            raise ResourceError(
+                f"The store and its working files need about {size / 1e6:,.0f} MB of disk, and "
+                f"{self.folder.parents[1]} has {free / 1e6:,.0f} MB free. Lower --k or free some space."
+            )
 
     def collect(self, panels: Iterable[np.ndarray], rows: int, columns: int, dtype: np.dtype) -> Stacked:
         """Keep these panels, of which only one need exist at a time."""
@@ -101,6 +116,7 @@ def workspace_beside(out: Path, key: str) -> Iterator[Workspace]:
         log.info("Waiting for another job that writes %s.", out)
         lock.acquire()
     try:
+        root.mkdir(exist_ok=True)
         for other in root.iterdir():
             if other.is_dir() and other.name != key:
                 shutil.rmtree(other)
@@ -110,6 +126,6 @@ def workspace_beside(out: Path, key: str) -> Iterator[Workspace]:
         yield Workspace(root / key)
         shutil.rmtree(root / key)
     finally:
-        if not any(file.is_file() for file in (root / key).rglob("*")):
+        if not any(file.suffix in (".npy", ".basis") for file in root.rglob("*")):
             shutil.rmtree(root, ignore_errors=True)
         lock.release()

@@ -12,7 +12,7 @@ MARKS = {"complete": "{}", "incomplete": "{} †", "capped": "> {}", "failed": "
 
 
 def target(name: str, nodes: int, k: int) -> float:
-    """How many times faster than the fastest peer we mean to be. On small graphs only complete peers count."""
+    """How many times faster than the fastest peer we mean to be. On small graphs, complete peers."""
     if GRAPHS[name].kind == "road":
         return 1.5
     if nodes < LARGE:

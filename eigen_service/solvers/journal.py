@@ -9,6 +9,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -46,17 +47,24 @@ class Journal:
         """Catch up to this number of records, if a write is due."""
         if self._path is None or (started := time.monotonic()) < self._due:
             return
-        # Until a fresh file is whole, the one from before a restart is the better checkpoint.
-        target = self._path if self._saved else self._path.with_suffix(".partial")
-        with target.open("ab" if self._saved else "wb") as file:
-            for index in range(self._saved, records):
-                for array in record(index):
-                    np.save(file, array)
-            if hasattr(os, "posix_fadvise"):  # it is seldom read again, and need not fill the page cache
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        target.replace(self._path)
+        try:
+            self._append(self._path, map(record, range(self._saved, records)))
+        except OSError:  # a full disk should cost the checkpoint, not the run
+            for file in (self._path, self._path.with_suffix(".partial")):
+                file.unlink(missing_ok=True)
+            self._path = None
         self._saved = records
         self._due = time.monotonic() + max(INTERVAL, PATIENCE * (time.monotonic() - started))
+
+    def _append(self, path: Path, records: Iterator[Record]) -> None:
+        # Until a fresh file is whole, the one from before a restart is the better checkpoint.
+        target = path if self._saved else path.with_suffix(".partial")
+        with target.open("ab" if self._saved else "wb") as file:
+            for array in chain.from_iterable(records):
+                np.save(file, array)
+            if hasattr(os, "posix_fadvise"):  # it is seldom read again, and need not fill the page cache
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        target.replace(path)
 
     def start_over(self) -> None:
         """The records so far no longer describe the basis."""

@@ -3,14 +3,18 @@
 Matrix and vectors go through files, so that each rank reads and writes only its own rows (`slepc_ranks`).
 """
 
+import ctypes
 import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -22,6 +26,8 @@ from eigen_service.solvers import slepc_ranks
 from eigen_service.solvers.base import Problem
 from eigen_service.workspace import Workspace
 from storage.errors import SolverError
+
+PR_SET_PDEATHSIG = 1
 
 
 def solve(problem: Problem) -> Stacked:
@@ -81,6 +87,7 @@ def _launch(folder: Path, ranks: int, launcher: str) -> None:
         stderr=subprocess.STDOUT,
         text=True,
         errors="replace",
+        preexec_fn=_stop_with_parent(),
     ) as process:
         try:
             output, _ = process.communicate()
@@ -90,3 +97,10 @@ def _launch(folder: Path, ranks: int, launcher: str) -> None:
         lines = [line.strip() for line in output.splitlines() if any(map(str.isalpha, line))]
         cause = next((line for line in lines if "Error" in line), " ".join(lines[:2]))
         raise SolverError(f"{program} exited with status {process.returncode}: {cause[:300].rstrip('.')}")
+
+
+def _stop_with_parent() -> Callable[[], int] | None:
+    """On Linux, have the launcher stopped if this process is killed, so that no rank computes on alone."""
+    if sys.platform != "linux":
+        return None
+    return partial(ctypes.CDLL(None).prctl, PR_SET_PDEATHSIG, int(signal.SIGTERM))

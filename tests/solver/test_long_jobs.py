@@ -1,6 +1,9 @@
 """Tight memory, stopped jobs, and starting from an earlier spectrum."""
 
-from itertools import count
+import errno
+import shutil
+from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -112,13 +115,27 @@ def test_a_damaged_checkpoint_costs_only_time(work, tmp_path, damage):
 
 
 def test_another_graph_does_not_resume(tmp_path):
-    numbers = count()
     for key in ("one", "other"):
-        with pytest.raises(KeyboardInterrupt), workspace_beside(tmp_path / "out", key) as workspace:  # noqa: PT012
-            assert not list(workspace.folder.iterdir())
-            (workspace.folder / str(next(numbers))).touch()
+        with suppress(KeyboardInterrupt), workspace_beside(tmp_path / "out", key) as workspace:
+            (workspace.folder / f"{key}.npy").touch()
             raise KeyboardInterrupt
-    assert [path.name for path in tmp_path.rglob("[01]")] == ["1"]
+    assert [path.name for path in tmp_path.rglob("*.npy")] == ["other.npy"]
+
+
+def test_a_small_disk_is_refused_before_any_work(work, monkeypatch, tmp_path):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=5e6))
+    with pytest.raises(ResourceError, match="need about 8 MB of disk"):
+        work.of(REQUEST, Workspace(tmp_path))
+    assert work.done == 0
+
+
+def test_a_checkpoint_that_cannot_be_written_costs_nothing(work, monkeypatch, tmp_path):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(journal.Journal, "_append", full)
+    work.of(REQUEST, Workspace(tmp_path))
+    g.assert_right(GRAPH, work.spectrum)
 
 
 @pytest.mark.parametrize("solver", ["block", "dense"])
