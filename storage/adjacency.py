@@ -1,6 +1,7 @@
 """From edges as they were listed to the adjacency matrix of a simple, undirected graph."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,6 +17,7 @@ MERGES: dict[str, np.ufunc] = {"sum": np.add, "mean": np.add, "min": np.minimum,
 NODE_BITS = 31
 MOST_NODES = 2**NODE_BITS - 1
 MOST_ISOLATED = 10_000_000
+THREADED_FROM = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,12 +67,12 @@ def simplify(
     proper = source != target
     keys = _keys(nodes, source, target)[proper]
     if weights is None:
-        keys.sort()
+        _sort(keys)
     else:
         values = np.asarray(weights, np.float64)
         if (bad := np.flatnonzero(proper & ~(np.isfinite(values) & (values > 0)))).size:
             raise fault(bad[0], f"has the weight {weight(bad[0])}. Weights must be finite and positive.")
-        listings = keys.argsort()
+        listings = _argsort(keys)
         keys, listings = keys[listings], np.flatnonzero(proper)[listings]
     listed, directed = len(keys), int(np.count_nonzero(_firsts(keys)))
     keys >>= 1
@@ -91,8 +93,8 @@ def simplify(
             )
         else:
             merged = merged[first]
-        del listings
         upper = _matrix(nodes, keys, merged)
+        del keys, listings
         adjacency = upper + upper.T
     return Simplified(adjacency, len(source) - listed, listed - directed, adjacency.nnz - directed)
 
@@ -108,6 +110,24 @@ def _keys(nodes: int, source: np.ndarray, target: np.ndarray) -> np.ndarray:
     keys <<= 1
     keys |= source > target
     return keys
+
+
+def _sort(keys: np.ndarray) -> None:
+    """NumPy sorts on one core, but its stable sort merges sorted runs in one pass."""
+    if len(keys) < THREADED_FROM:
+        return keys.sort()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(np.ndarray.sort, np.array_split(keys, 2)))
+    return keys.sort(kind="stable")
+
+
+def _argsort(keys: np.ndarray) -> np.ndarray:
+    if len(keys) < THREADED_FROM:
+        return keys.argsort()
+    with ThreadPoolExecutor() as pool:
+        front, back = pool.map(np.argsort, np.array_split(keys, 2))
+    order = np.concatenate([front, back + len(front)])
+    return order[keys[order].argsort(kind="stable")]
 
 
 def _firsts(keys: np.ndarray) -> np.ndarray:
@@ -133,8 +153,8 @@ def _mirrored(nodes: int, pairs: np.ndarray) -> sp.csr_array:
     mirror &= MOST_NODES
     mirror <<= NODE_BITS
     mirror |= pairs >> NODE_BITS
-    mirror.sort()
-    both.sort(kind="stable")  # merges the two sorted halves in one pass
+    _sort(mirror)
+    both.sort(kind="stable")
     return _matrix(nodes, both, np.ones(len(both)))
 
 

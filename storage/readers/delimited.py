@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -49,19 +50,24 @@ def parse(blocks: Iterable[Block], layout: Layout) -> tuple[list[pa.ChunkedArray
         raise InputError(
             f"The table has {layout.width:,} columns, and the limit is {MOST_COLUMNS:,}. Save it as .npy."
         )
-    chunks: list[list[pa.Array]] = [[] for _ in range(layout.width)]
     numbers, comments = [], []
-    for block in blocks:
-        numbers.append(block.numbers)
-        comments += block.comments
-        if len(block.rows):
-            for pieces, column in zip(chunks, _parse_block(block, layout).columns, strict=True):
-                pieces += pc.utf8_trim_whitespace(column).chunks
-    columns = [pa.chunked_array(pieces, pa.string()) for pieces in chunks]
+    parsed: list[Future[list[pa.ChunkedArray]]] = []
+    with ThreadPoolExecutor(1) as pool:  # parses one block while the next is read
+        for block in blocks:
+            numbers.append(block.numbers)
+            comments += block.comments
+            if parsed:
+                parsed[-1].result()
+            if len(block.rows):
+                parsed.append(pool.submit(_parse_block, block, layout))
+    columns = [
+        pa.chunked_array([chunk for part in parsed for chunk in part.result()[at].chunks], pa.string())
+        for at in range(layout.width)
+    ]
     return columns, Places(np.concatenate(numbers)), comments
 
 
-def _parse_block(block: Block, layout: Layout) -> pa.Table:
+def _parse_block(block: Block, layout: Layout) -> list[pa.ChunkedArray]:
     names = [str(column) for column in range(layout.width)]
     try:
         table = pyarrow.csv.read_csv(
@@ -74,7 +80,7 @@ def _parse_block(block: Block, layout: Layout) -> pa.Table:
         raise _first_bad_row(block, layout) from error
     if len(table) != len(block.rows):  # a quote that is not closed swallows the rows after it
         raise _first_bad_row(block, layout)
-    return table
+    return list(map(pc.utf8_trim_whitespace, table.columns))
 
 
 def _as_strict_csv(content: bytes, separator: bytes) -> bytes:

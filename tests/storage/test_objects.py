@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch_geometric.data import Data, HeteroData
 
-from storage.adjacency import simplify
+from storage import adjacency
 from storage.errors import InputError
 from storage.graph import Graph, undirected
 from storage.readers import as_graph
@@ -121,10 +121,13 @@ def test_neither_torch_nor_networkx_is_imported():
 @given(
     listed=st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5), st.integers(1, 9))),
     merge=st.sampled_from([None, "sum", "mean", "min", "max"]),
+    threaded_from=st.sampled_from([0, adjacency.THREADED_FROM]),
 )
-def test_simplifying_against_a_dictionary(listed, merge):
+def test_simplifying_against_plain_python(listed, merge, threaded_from):
     source, target, weights = np.array(listed, int).reshape(-1, 3).T
-    simple = simplify(6, source, target, weights if merge else None, merge=merge)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(adjacency, "THREADED_FROM", threaded_from)
+        simple = adjacency.simplify(6, source, target, weights if merge else None, merge=merge)
     arcs = [(a, b) for a, b, _ in listed if a != b]
     expected = np.zeros((6, 6))
     for a, b in arcs:
