@@ -103,7 +103,9 @@ def test_what_is_not_a_store_is_never_replaced(tmp_path, name):
     assert snapshot(tmp_path) == before
 
 
-@pytest.mark.parametrize("name", ["notes.txt", "top/vectors/plot.png", "mine/zarr.json"])
+@pytest.mark.parametrize(
+    "name", ["notes.txt", "top/vectors/plot.png", "mine/zarr.json", "graph/mine/zarr.json"]
+)
 def test_a_users_file_in_a_store_is_not_deleted(tmp_path, name):
     file = save(tmp_path) / name
     file.parent.mkdir(exist_ok=True)
@@ -112,6 +114,12 @@ def test_a_users_file_in_a_store_is_not_deleted(tmp_path, name):
     with pytest.raises(StoreError, match=name):
         save(tmp_path, overwrite=True)
     assert file.read_text() == "precious"
+
+
+def test_any_graph_array_counts_as_a_damaged_stores_own(tmp_path):
+    save(tmp_path, replace(GRAPH, class_names=np.array(["a", "b", "c"], object)))
+    (tmp_path / "zarr.json").write_text("")
+    open_store(save(tmp_path, overwrite=True)).check()
 
 
 def test_a_link_to_a_store_stays_a_link(tmp_path):
