@@ -45,7 +45,7 @@ def spectrum_of(
                 return hit
             # A cache that takes no lease will take no entry either, and is reported then.
             with suppress(OSError), waiting():
-                turn.enter_context(cache.lease(graph, request.operator))
+                turn.enter_context(cache.lease(graph, request.operator, request.k, request.tol))
             if hit := _look_up(graph, request, cache):  # the result of whoever held the lease before
                 return hit
             start = cache.find_start(graph, request.operator, request.k)

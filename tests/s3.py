@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import shutil
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from unittest import mock
@@ -62,6 +61,7 @@ class Server:
         (folder / "s3.json").write_text(json.dumps({"identities": identities}))
 
     def start(self):
+        """SeaweedFS holds back all writes but its very first until it has been up for 15 s."""
         command = [program("weed"), "server", f"-dir={self._folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
         command += ["-s3", f"-s3.config={self._folder / 's3.json'}", "-s3.port.iceberg=0"]
         command += ["-master.telemetry=false", "-master.electionTimeout=100ms", "-volume.minFreeSpace=100MiB"]
@@ -76,8 +76,6 @@ class Server:
     def kill(self):
         self._process.close()
         remove_grpc_sockets(self._ports)
-        # A master that remembers its volumes waits 15 s for them. One that does not is told of them at once.
-        shutil.rmtree(self._folder / f"m{self._ports['-master.port']}", ignore_errors=True)
 
     def new_url(self):
         return f"s3://{BUCKET}/{secrets.token_hex(4)}"

@@ -71,11 +71,15 @@ class Cache:
                 return Found(_held(serving.starting_point(store.spectrum, k)), store.provenance)
         return None
 
-    def lease(self, graph: Graph, operator: Operator) -> AbstractContextManager[None]:
-        """Wait until nobody else is solving this graph. That only saves work: `add` is safe without it."""
+    def lease(self, graph: Graph, operator: Operator, k: int, tol: float) -> AbstractContextManager[None]:
+        """Wait until nobody else is solving this graph, or until an entry answers the request.
+
+        That only saves work: `add` is safe without it.
+        """
         return lease(
             self.shelves / key_of(graph.fingerprint, operator) / LEASES,
             lambda holder: log.info("Waiting for %s, who is computing this graph's spectrum.", holder),
+            lambda: any(serving.answer(store.spectrum, k, tol) for _, store in self._ready(graph, operator)),
         )
 
     def add(self, graph: Graph, spectrum: Spectrum, provenance: Mapping[str, Any]) -> Spectrum:
@@ -91,7 +95,7 @@ class Cache:
             raise  # a server that has just failed is not asked to clear up; `prune` will
         except BaseException:
             with suppress(OSError):
-                Entry(self.shelves / key, key, writer, place.files()).remove()
+                Entry(self.shelves, key, writer, place.files()).remove()
             raise
         if isinstance(place, Folder):
             with suppress(StoreError, OSError):  # it may have been pruned already
@@ -101,8 +105,8 @@ class Cache:
     def _ready(self, graph: Graph, operator: Operator) -> list[tuple[Entry, Store]]:
         """The graph's entries: the smallest first, and among equals the oldest."""
         key = key_of(graph.fingerprint, operator)
-        shelf, ready = self.shelves / key, []
-        for entry in entries_among(shelf.files(), shelf, key):
+        ready = []
+        for entry in entries_among((self.shelves / key).files(), self.shelves, key):
             if entry.is_ready:
                 with _passing_over_faults(entry):
                     ready.append((entry, entry.open()))

@@ -22,8 +22,9 @@ from storage.store.manifest import LAYOUT, METADATA, Attributes, read_attributes
 from storage.store.reader import Store, read_store
 
 SET_ASIDE = "set-aside"
+REMOVING = "removing"
 HIT = re.compile(r"hits/(\d+)\.[0-9a-f]{8}")
-OWN_FILE = re.compile(rf"({LAYOUT.pattern}|{SET_ASIDE}|{HIT.pattern})({PARTIAL})?")
+OWN_FILE = re.compile(rf"({LAYOUT.pattern}|{SET_ASIDE}|{REMOVING}|{HIT.pattern})({PARTIAL})?")
 KEY = re.compile(r"[0-9a-f]{32}-[a-z]+")
 
 State = Literal["ready", "damaged", "writing", "abandoned"]
@@ -35,9 +36,9 @@ def key_of(fingerprint: str, operator: Operator) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    shelf: Place
-    """The place of all entries for one graph and operator."""
+    shelves: Place
     key: str
+    """Names the shelf that holds all entries for one graph and operator."""
     writer: Owner
     files: Mapping[str, FileInfo]
     """Only those that the cache itself makes."""
@@ -48,7 +49,7 @@ class Entry:
 
     @property
     def place(self) -> Place:
-        return self.shelf / str(self.writer)
+        return self.shelves / self.key / str(self.writer)
 
     @property
     def bytes(self) -> int:
@@ -65,9 +66,11 @@ class Entry:
 
     @property
     def is_ready(self) -> bool:
-        return METADATA in self.files and SET_ASIDE not in self.files
+        return METADATA in self.files and not self.files.keys() & {SET_ASIDE, REMOVING}
 
     def state(self) -> State:
+        if REMOVING in self.files:
+            return "abandoned"
         if SET_ASIDE in self.files:
             return "damaged"
         if METADATA in self.files:
@@ -110,14 +113,17 @@ class Entry:
 
     def remove(self) -> None:
         """The manifest goes first, whether or not it was there when the files were listed."""
-        self.shelf.remove(f"{self.writer}/{name}" for name in (METADATA, *self.files))
+        with suppress(OSError):  # it only tells a later `prune` to finish the job, and the disk may be full
+            self.place.touch(REMOVING)
+        names = (METADATA, *(self.files.keys() - {METADATA, REMOVING}), REMOVING)
+        self.shelves.remove(f"{self.key}/{self.writer}/{name}" for name in names)
 
 
-def entries_among(files: Mapping[str, FileInfo], shelf: Place, key: str) -> list[Entry]:
+def entries_among(files: Mapping[str, FileInfo], shelves: Place, key: str) -> list[Entry]:
     """The entries that a listing of a shelf shows. Files of any other name are passed over."""
     grouped: dict[Owner, dict[str, FileInfo]] = defaultdict(dict)
     for path, info in files.items():
         folder, _, name = path.partition("/")
         if (writer := Owner.parse(folder)) and OWN_FILE.fullmatch(name):
             grouped[writer][name] = info
-    return [Entry(shelf, key, writer, own) for writer, own in grouped.items()]
+    return [Entry(shelves, key, writer, own) for writer, own in grouped.items()]

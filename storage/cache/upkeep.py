@@ -25,9 +25,7 @@ class Finding:
 
 def entries(cache: Cache) -> list[Entry]:
     """Entries in every state, the longest unused first."""
-    found = [
-        entry for key, files in _shelves(cache) for entry in entries_among(files, cache.shelves / key, key)
-    ]
+    found = [entry for key, files in _shelves(cache) for entry in entries_among(files, cache.shelves, key)]
     return sorted(found, key=lambda entry: entry.last_used)
 
 

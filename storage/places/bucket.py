@@ -118,8 +118,7 @@ class Bucket(Place):
 
 @cache
 def _client(scheme: str, process: int, settings: frozenset[tuple[str, str]]) -> Any:
-    """One for each process and set of credentials. It is never dropped, because collecting an s3fs client
-    can stall another's request until that times out."""
+    """One for each process and set of credentials. fsspec's own cache would miss a change of keys."""
     import fsspec
 
     options: dict[str, Any] = {"use_listings_cache": False, "skip_instance_cache": True}

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -47,19 +47,26 @@ class Claim:
 
 
 @contextmanager
-def lease(place: Place, on_wait: Callable[[Claim], None]) -> Iterator[None]:
-    """Wait for a turn among those whose claims are in `place`. `on_wait` hears of each holder once."""
+def lease(
+    place: Place, on_wait: Callable[[Claim], None], needless: Callable[[], bool] = lambda: False
+) -> Iterator[None]:
+    """Wait for a turn among those whose claims are in `place`. `on_wait` hears of each holder once.
+
+    `needless` is asked whenever the lease changes hands. Once it is true, the block runs without a turn.
+    """
     mine = Claim(re.sub(r"[^\w.-]", "-", user_name(), flags=re.ASCII), Owner.new())
     try:
-        _acquire(place, mine, on_wait)
-        with _heartbeat(place, mine):
+        held = _acquire(place, mine, on_wait, needless)
+        with _heartbeat(place, mine) if held else nullcontext():
             yield
     finally:
         with suppress(OSError):  # it will expire
             place.remove([mine.name])
 
 
-def _acquire(place: Place, mine: Claim, on_wait: Callable[[Claim], None]) -> None:
+def _acquire(
+    place: Place, mine: Claim, on_wait: Callable[[Claim], None], needless: Callable[[], bool]
+) -> bool:
     announced: set[Claim] = set()
     while True:
         place.touch(mine.name)
@@ -69,13 +76,15 @@ def _acquire(place: Place, mine: Claim, on_wait: Callable[[Claim], None]) -> Non
         if not (rivals := _live(claims, offset)):
             with suppress(OSError):
                 place.remove(claim.name for claim in claims)
-            return
+            return True
         place.remove([mine.name])
         pause = 0.05
         while rivals:
             time.sleep(pause * random.uniform(0.5, 1.5))  # or contenders would collide again
             pause = min(1.3 * pause, LONGEST_PAUSE_SECONDS)
             earlier, rivals = rivals, _live(_claims(place), offset)
+            if rivals != earlier and needless():
+                return False
             # A claim that was seen only once may be another contender's.
             if len(rivals) == 1 and rivals <= earlier - announced:
                 announced |= rivals

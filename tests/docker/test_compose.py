@@ -158,7 +158,7 @@ def test_with_tls_only_holders_of_a_certificate_are_served(docker, tmp_path):
     subprocess.run([strangers / "make-secrets.sh"], check=True, capture_output=True)
     with ExitStack() as processes:
         stack.start(processes)
-        assert output_of(stack.run("compute", "--json"))["cache"] == "miss"
+        assert output_of(stack.run("compute", "--json", "--no-cache", "--out", "eig.zarr"))["k"] == 128
         refused = stack.run(
             "compute",
             DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT=str(strangers / "certificates/dask.pem"),
