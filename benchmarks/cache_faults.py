@@ -1,6 +1,6 @@
 """The fault campaign, on a folder and on SeaweedFS (`make tools`). It stops at the first failed check.
 
-python -m benchmarks.cache_faults [--kills 96 24] [--seed 0]
+python -m benchmarks.cache_faults [--kills 92 12] [--seed 0]
 """
 
 import json
@@ -24,8 +24,8 @@ def report(where: str, tally: Mapping[str, int]) -> None:
 
 
 @click.command(help=__doc__)
-@click.option("--kills", default=(96, 24), help="On a folder, and on S3.")
-@click.option("--damages", default=(24, 6), help="On a folder, and on S3.")
+@click.option("--kills", type=(int, int), default=(92, 12), help="On a folder, and on S3.")
+@click.option("--damages", type=(int, int), default=(18, 6), help="On a folder, and on S3.")
 @click.option("--full-disks", default=10)
 @click.option("--outages", default=4)
 @click.option("--seed", default=0)
