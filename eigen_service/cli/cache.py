@@ -92,7 +92,9 @@ def verify(cache: str | None, as_json: bool) -> None:
 def _remove(findings: Sequence["Finding"], dry_run: bool, as_json: bool) -> None:
     from storage.cache import upkeep
 
-    rows = {finding: dict(upkeep.describe(finding.entry), why=finding.why) for finding in findings}
+    rows: dict[Finding, dict[str, Any]] = {
+        finding: {**upkeep.describe(finding.entry), "why": finding.why} for finding in findings
+    }
     verb = "Would remove" if dry_run else "Removed"
     for finding in findings if dry_run else upkeep.remove(findings):
         row = rows[finding]
