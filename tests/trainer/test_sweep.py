@@ -108,7 +108,19 @@ def test_poor_trials_are_pruned_and_diverged_ones_fail_alone(trainer, options):
 
 @pytest.mark.parametrize("storage", [[], ["--storage", "sqlite:///study.db"]], ids=["journal", "database"])
 def test_a_killed_sweep_resumes_without_losing_a_finished_trial(trainer, options, storage):
-    command = [*options, *storage, "--epochs", "40", "--trials", "6", "--splits", "0", "--out", "sweep"]
+    command = [
+        *options,
+        *storage,
+        "--epochs",
+        "120",
+        "--no-prune",
+        "--trials",
+        "6",
+        "--splits",
+        "0",
+        "--out",
+        "sweep",
+    ]
 
     def study():
         kept = storage[1] if storage else backends.journal(Path("sweep"))
