@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install tools demo lint test
+.PHONY: install tools demo lint test test-slepc
 
 install: .venv/installed
 
@@ -30,3 +30,12 @@ lint: install
 
 test: lint
 	$(BIN)/pytest
+
+# The conda-forge environment with SLEPc and MPI, on a newer Python and Zarr. Needs micromamba.
+.conda/installed: environment.yml pyproject.toml
+	micromamba create --yes --quiet --prefix '$(CURDIR)/$(@D)' --file environment.yml
+	.conda/bin/pip install --quiet --editable . hypothesis pytest
+	touch $@
+
+test-slepc: .conda/installed
+	EIGEN_TEST_SLEPC=1 .conda/bin/pytest tests/solver tests/storage/test_store.py tests/storage/test_fixture.py

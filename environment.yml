@@ -11,5 +11,6 @@ dependencies:
   - numpy
   - scipy
   - numba
+  # PyTorch only reads data sets here. With this build in place, pip does not fetch the CUDA one.
   - pytorch=*=cpu_generic*
   - pip

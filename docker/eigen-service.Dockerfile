@@ -8,8 +8,7 @@ RUN install -d -o "$MAMBA_USER" -g "$MAMBA_USER" /var/cache/eigen /work /src
 USER 57439
 
 COPY environment.yml /src/
-# PyTorch only reads data sets here. With conda's CPU build in place, pip does not fetch the CUDA one.
-RUN micromamba install --yes --name base --file /src/environment.yml pytorch-cpu 'libblas=*=*openblas' \
+RUN micromamba install --yes --name base --file /src/environment.yml \
     && micromamba clean --all --yes
 
 COPY --chown=$MAMBA_USER:$MAMBA_USER . /src

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from eigen_service.certificate import Residuals
-from eigen_service.operator import FLOAT32, FLOAT64
 from eigen_service.panels import layout
 from eigen_service.panels.cpu import CpuKernels
 from eigen_service.panels.layout import WIDTH
@@ -15,13 +14,9 @@ from eigen_service.solvers.dense import Exact
 from eigen_service.twins import Twins
 from eigen_service.workspace import Workspace
 from storage.spectrum import End
+from storage.store.chunks import vector_type
 
 KERNELS = CpuKernels()
-
-
-def storage_type(bound: float) -> np.dtype:
-    """Rounding a vector to float32 adds up to 6e-8 to its residual."""
-    return FLOAT32 if bound >= 6e-7 else FLOAT64
 
 
 def canonical_end(reduction: Reduction, ranking: Ranking, k: int, bound: float, workspace: Workspace) -> End:
@@ -30,7 +25,7 @@ def canonical_end(reduction: Reduction, ranking: Ranking, k: int, bound: float, 
     Each vector's sign makes its product with one fixed, positive random vector positive. Unlike the sign of
     its largest entry, that does not hang on rounding errors when the graph is symmetric.
     """
-    nodes, dtype = len(reduction.rows), storage_type(bound)
+    nodes, dtype = len(reduction.rows), vector_type(bound)
     reference = layout.stack_of(np.random.default_rng(0).random((nodes, 1)), dtype)
     meter, residuals = Residuals(reduction.operator), np.empty(k)
 

@@ -35,7 +35,7 @@ def all_cores() -> Iterator[None]:
 
     with _turn, _blas().limit(limits=1):
         before = numba.get_num_threads()
-        numba.set_num_threads(min(thread_count(), numba.config.NUMBA_NUM_THREADS))
+        numba.set_num_threads(min(thread_count(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
         try:
             yield
         finally:

@@ -18,8 +18,6 @@ from storage.places import Folder, Place, locate
 from storage.store import Store, check_destination, open_store, write_store
 from storage.terminal import progress
 
-MOST_JOBS_AHEAD = 1000
-
 
 @dataclass(frozen=True)
 class Job:
@@ -92,11 +90,5 @@ def _workspace(out: Place, key: str) -> Iterator[Workspace]:
     beside = out.path if isinstance(out, Folder) else folder_for(out.address, "work")
     with ExitStack() as stack:
         with waiting():
-            for attempts_left in reversed(range(MOST_JOBS_AHEAD)):
-                try:
-                    workspace = stack.enter_context(workspace_beside(beside, key))
-                    break
-                except FileNotFoundError:  # the job ahead removed the folder, with its lock file
-                    if not attempts_left:
-                        raise
+            workspace = stack.enter_context(workspace_beside(beside, key))
         yield workspace

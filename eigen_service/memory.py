@@ -3,8 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
-import scipy.sparse as sp
 
 from eigen_service.cluster import current_worker
 from storage.errors import ResourceError
@@ -34,7 +34,9 @@ def budget(asked: int | None) -> int:
 def resident(graph: Graph) -> int:
     """The bytes that stay in use throughout a job, apart from vectors."""
     features = graph.features
-    held = 0 if features is None else 8 * features.nnz if sp.issparse(features) else features.nbytes
+    held = 0
+    if features is not None:
+        held = features.nbytes if isinstance(features, np.ndarray) else 8 * features.nnz
     return PROGRAM + PER_EDGE * graph.edges + PER_NODE * graph.nodes + held
 
 

@@ -6,7 +6,7 @@ from logging import getLogger
 import numpy as np
 
 from eigen_service import extension, memory, solvers
-from eigen_service.canonical import canonical_end, storage_type
+from eigen_service.canonical import canonical_end
 from eigen_service.cluster import run_tasks
 from eigen_service.goal import Goal
 from eigen_service.operator import SIGN, precision
@@ -20,6 +20,7 @@ from eigen_service.solvers import dense
 from eigen_service.workspace import Workspace
 from storage.graph import Graph
 from storage.spectrum import SIDES, End, Side, Spectrum, end_sizes
+from storage.store.chunks import vector_type
 
 log = getLogger(__name__)
 
@@ -56,7 +57,7 @@ class Survey:
             memory.require(self.resident + dense.WORKSPACE * size**2, self.memory, what, remedy)
         if self.large:
             rows = len(self.reduction.rows) + int(sizes[: len(self.large)].max())
-            self.workspace.require_disk(2 * request.k * rows * storage_type(request.tol).itemsize)
+            self.workspace.require_disk(2 * request.k * rows * vector_type(request.tol).itemsize)
         if self.large and not request.ranks:
             vectors = request.k + SMALLEST_BASIS + WORK_VECTORS + 2 * WIDTH
             needed = self.resident + vectors * int(sizes[0]) * precision(request.tol).itemsize
@@ -102,7 +103,7 @@ class Survey:
     def end(self, side: Side) -> End:
         bound = self._bound(side)
         # Both ends stay in memory if they fit beside the pairs that they are made from.
-        size = len(self.reduction.rows) * self.k[side] * storage_type(bound).itemsize
+        size = len(self.reduction.rows) * self.k[side] * vector_type(bound).itemsize
         fits = self.resident + 4 * size < self.memory and not self.request.ranks
         place = Workspace() if fits else self.workspace.child(f"{side}-end")
         place.record([])

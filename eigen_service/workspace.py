@@ -4,14 +4,14 @@ import json
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from logging import getLogger
 from pathlib import Path
 from typing import cast
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from eigen_service.panels import layout
 from eigen_service.panels.layout import WIDTH, Stacked, panels_for
@@ -64,7 +64,7 @@ class Workspace:
             header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
             for panel in panels:
-                file.write(panel.astype(dtype, copy=False))
+                file.write(panel.astype(dtype, copy=False).data)
         return Stacked(partial.rename(partial.with_suffix(f".{columns}.npy")), columns)
 
     def keep(self, vectors: Stacked) -> Stacked:
@@ -109,14 +109,8 @@ def workspace_beside(out: Path, key: str) -> Iterator[Workspace]:
     job with the same key goes on from it."""
     out = out.resolve()
     root = out.with_name(f".{out.name}.work")
-    lock = FileLock(root / "lock")
+    lock = _take_turn(root, out)
     try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        log.info("Waiting for another job that writes %s.", out)
-        lock.acquire()
-    try:
-        root.mkdir(exist_ok=True)
         for other in root.iterdir():
             if other.is_dir() and other.name != key:
                 shutil.rmtree(other)
@@ -124,8 +118,26 @@ def workspace_beside(out: Path, key: str) -> Iterator[Workspace]:
             log.info("Resuming from %s.", root)
         (root / key).mkdir(exist_ok=True)
         yield Workspace(root / key)
-        shutil.rmtree(root / key)
+        shutil.rmtree(root / key, ignore_errors=True)
     finally:
         if not any(file.suffix in (".npy", ".basis") for file in root.rglob("*")):
-            shutil.rmtree(root, ignore_errors=True)
+            shutil.rmtree(root / key, ignore_errors=True)
+            with suppress(OSError):  # a waiting job has moved in
+                Path(lock.lock_file).unlink(missing_ok=True)
+                root.rmdir()
         lock.release()
+
+
+def _take_turn(root: Path, out: Path) -> BaseFileLock:
+    lock, patience = FileLock(root / "lock"), 0
+    while True:
+        try:
+            root.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=patience)
+            return lock
+        except Timeout:
+            log.info("Waiting for another job that writes %s.", out)
+            patience = -1
+        except FileNotFoundError:  # the job ahead has just removed the folder
+            if not root.parent.is_dir():
+                raise

@@ -16,6 +16,7 @@ def describe(title: str, summary: dict[str, Any]) -> str:
     complete = f"no pair missing (probe, risk ≤ {risk:.0e})" if risk else "no pair missing (whole spectrum)"
     rows = [
         ("graph", f"{summary['name']}: {', '.join(counts)}"),
+        *([("input", "; ".join(summary["notes"]))] if summary.get("notes") else []),
         ("operator", summary["operator"]),
         ("top", _end(summary["top"])),
         ("bottom", _end(summary["bottom"])),

@@ -69,7 +69,7 @@ class CpuKernels:
     def combine(self, stack: np.ndarray, mix: np.ndarray, out: np.ndarray, add: bool = False) -> None:
         blocks = layout.stack_of(mix, stack.dtype).reshape(len(out), len(stack), WIDTH, WIDTH)
         tiles = layout.empty((numba.get_num_threads(), len(out), TILE, WIDTH), out.dtype)
-        _combine(stack, blocks, blocks.any(axis=(2, 3)), out, add, tiles)
+        _combine(stack, blocks, np.asarray(blocks.any(axis=(2, 3))), out, add, tiles)
 
 
 def moments(matrix: Csr, x: np.ndarray, values: np.ndarray) -> np.ndarray:

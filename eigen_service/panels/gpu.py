@@ -42,9 +42,9 @@ class TorchKernels:
 
     def sparse(self, matrix: sp.csr_array, dtype: DTypeLike) -> torch.Tensor:
         ordered = matrix.sorted_indices().astype(dtype)
-        parts = (self.upload(part) for part in (ordered.indptr, ordered.indices, ordered.data))
+        starts, columns, values = map(self.upload, (ordered.indptr, ordered.indices, ordered.data))
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR support is in beta"
-            return torch.sparse_csr_tensor(*parts, size=matrix.shape, check_invariants=False)  # type: ignore[misc]
+            return torch.sparse_csr_tensor(starts, columns, values, matrix.shape, check_invariants=False)
 
     def recur(
         self,

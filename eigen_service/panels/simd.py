@@ -22,7 +22,7 @@ intrinsic: Callable[..., Any] = extending.intrinsic
 
 
 class Row(types.Type):
-    def __init__(self, dtype: types.Float) -> None:
+    def __init__(self, dtype: types.Type) -> None:
         self.dtype = dtype
         super().__init__(name=f"Row({dtype})")
 
