@@ -8,7 +8,7 @@ from eigen_service.certificate import Residuals
 from eigen_service.panels import layout
 from eigen_service.panels.cpu import CpuKernels
 from eigen_service.panels.layout import WIDTH
-from eigen_service.ranking import Found, Ranking
+from eigen_service.ranking import Ranking, Searched
 from eigen_service.reduction import Reduction
 from eigen_service.solvers.dense import Exact
 from eigen_service.twins import Twins
@@ -52,7 +52,7 @@ def _fill(reduced: np.ndarray, chosen: Ranking) -> None:
     reduced[:] = 0
     _write(reduced, chosen, Exact)
     for source, lanes, indices in chosen.groups():
-        if isinstance(source, Found):
+        if isinstance(source, Searched):
             stack, columns = source.pairs.vectors.open(), source.pairs.columns[indices]
             for panel in np.unique(columns // WIDTH):
                 pick = np.zeros((WIDTH, WIDTH))

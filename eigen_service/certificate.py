@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -49,7 +50,7 @@ class Residuals:
         residuals = (
             self.of(stack, values) if stack.dtype == np.float64 else np.abs(uaau - values * uau) ** 0.5
         )
-        return values, np.where(unit, residuals, np.inf)
+        return values.clip(-1, 1), np.where(unit, residuals, np.inf)
 
     def _moments(self, stack: np.ndarray, values: np.ndarray) -> np.ndarray:
         shifts = np.resize(values, (panels_for(len(values)), WIDTH))
@@ -85,21 +86,26 @@ def orthogonality_bound(ends: Sequence[Stacked]) -> float:
     falls below its quantile with probability RISK. The exact figure decides whenever the bound is too coarse.
     """
     if sum(vectors.columns for vectors in ends) >= 8 * SKETCH:
-        kernels, rng = cpu.CpuKernels(), np.random.default_rng(0)
-        dtype = np.result_type(*(vectors.dtype for vectors in ends))
-        sketches = [rng.standard_normal((WIDTH * panels_for(vectors.columns), SKETCH)) for vectors in ends]
-        mixed = layout.empty((SKETCH // WIDTH, ends[0].shape[0], WIDTH), dtype)
-        for at, (vectors, sketch) in enumerate(zip(ends, sketches, strict=True)):
-            sketch[vectors.columns :] = 0
-            kernels.combine(vectors.open(dtype), sketch, mixed, add=at > 0)
-        longest = 0.0
-        for vectors, sketch in zip(ends, sketches, strict=True):
-            stack = vectors.open(dtype)
-            rows = np.hstack([kernels.overlap(stack, panel) for panel in mixed]) - sketch
-            longest = np.linalg.norm(rows, axis=1).max(initial=longest)
+        rng = np.random.default_rng(0)
+        sketches = [rng.standard_normal((vectors.columns, SKETCH)) for vectors in ends]
+        mixed = sum(map(_times, ends, sketches))
+        rows = np.vstack([_transposed_times(vectors, mixed) for vectors in ends]) - np.vstack(sketches)
+        longest = np.linalg.norm(rows, axis=1).max()
         if (bound := longest / np.sqrt(_chi_squared(SKETCH))) <= ORTHOGONALITY:
             return float(bound)
     return orthogonality(ends)
+
+
+def _times(vectors: Stacked, mix: np.ndarray) -> np.ndarray:
+    out = layout.empty((panels_for(mix.shape[1]), vectors.shape[0], WIDTH), vectors.dtype)
+    cpu.CpuKernels().combine(vectors.open(), np.pad(mix, ((0, -len(mix) % WIDTH), (0, 0))), out)
+    return out
+
+
+def _transposed_times(vectors: Stacked, panels: Any) -> np.ndarray:
+    stack = vectors.open()
+    overlaps = [cpu.CpuKernels().overlap(stack, panel.astype(stack.dtype, copy=False)) for panel in panels]
+    return np.hstack(overlaps)[: vectors.columns]
 
 
 def _chi_squared(freedom: int) -> float:
@@ -129,6 +135,8 @@ def nothing_above(threshold: float, operator: EndOperator, transform: Transform)
     up to less than its RISK quantile, no such x exists except with that probability. A root above τ is
     a Ritz value, and shows that one does.
     """
+    if threshold >= 1:  # no eigenvalue of Ã lies outside [-1, 1]
+        return True
     # ‖Pg‖² is itself χ², and exceeds this with probability below e⁻⁴⁰ (Laurent and Massart).
     norm_squared = operator.room + 2 * np.sqrt(40 * operator.room) + 80
     quantile = _chi_squared(WIDTH)

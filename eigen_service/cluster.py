@@ -2,6 +2,7 @@
 
 import sys
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -39,19 +40,23 @@ def run_tasks(function: Callable[[Input], Output], inputs: Sequence[Input]) -> l
 
 
 def run_on(address: str, function: Callable[[Input], Output], inputs: Sequence[Input]) -> Iterator[Output]:
-    """Send one task for each input to a scheduler, and yield their results in order."""
-    try:
-        from distributed import Client, KilledWorker
-    except ImportError as error:
-        raise ResourceError("--scheduler needs Dask's `distributed` package; install it.") from error
+    """Send one task for each input to a scheduler, and yield their results in order.
+
+    Each task holds a whole graph, so no more of them are under way than there are workers.
+    """
+    from distributed import Client, KilledWorker
+
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ResourceError(f"No Dask scheduler answers at {address}: {error}") from error
     with client:
-        for future in [client.submit(partial(function, each), key=_key(function)) for each in inputs]:
+        waiting, running = deque(inputs), deque[Any]()
+        while waiting or running:
+            while waiting and len(running) < max(len(client.nthreads()), 1):
+                running.append(client.submit(partial(function, waiting.popleft()), key=_key(function)))
             try:
-                yield future.result()
+                yield running.popleft().result()
             except KilledWorker as error:
                 raise ResourceError(
                     "Several workers died on this job, probably for lack of memory. "

@@ -6,6 +6,7 @@ The unit is the time of one matrix entry in a sparse product with a panel.
 import numpy as np
 
 from eigen_service.operator import EndOperator
+from eigen_service.panels.cpu import ROW_COST
 from eigen_service.panels.layout import WIDTH
 
 PANEL = 2.5
@@ -21,7 +22,7 @@ def expected_basis(count: int, gain: float | np.ndarray, bound: float) -> np.nda
 
 
 def product(operator: EndOperator) -> float:
-    return operator.matrix.nnz + 4 * operator.size
+    return operator.matrix.nnz + ROW_COST * operator.size
 
 
 def lanczos_step(operator: EndOperator) -> float:

@@ -43,8 +43,11 @@ class Plan(Protocol):
         """A transform for the proof that only the values `found` lie above the threshold."""
 
 
-def make_plan(operator: EndOperator, goal: Goal, may_factorise: bool) -> Plan:
-    """Refine the density until it resolves the end, or turn to shift-invert where that takes long."""
+def make_plan(operator: EndOperator, goal: Goal, spare: float) -> Plan:
+    """Refine the density until it resolves the end, or turn to shift-invert where that takes long.
+
+    `spare` is the memory for a factorisation, or 0 if the solver cannot use one.
+    """
     for density in densities(operator, steps=int(np.clip(goal.k // 6, 24, 96))):
         expected = density.value(np.arange(goal.k + 1) + 0.5)
         bound = goal.joined(expected).bound()
@@ -52,10 +55,10 @@ def make_plan(operator: EndOperator, goal: Goal, may_factorise: bool) -> Plan:
         count = goal.wanted(expected, bound)
         if density.resolves(_reach(count)) or density.steps >= MOST_STEPS:
             break
-        if may_factorise and density.steps >= CROWDED_STEPS:
-            if cheap_to_factorise(operator.matrix):
+        if spare > 0 and density.steps >= CROWDED_STEPS:
+            if cheap_to_factorise(operator.matrix, spare):
                 return InversePlan(closest_shift(operator, density.values[0], _reach(count)), count)
-            may_factorise = False
+            spare = 0
     return FilterPlan(density, count, bound)
 
 

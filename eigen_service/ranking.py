@@ -12,7 +12,7 @@ from storage.spectrum import Side
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class Searched:
     """An iterative solver's pairs, with their values under Ã and their rows in the reduced matrix."""
 
     values: np.ndarray
@@ -20,7 +20,7 @@ class Found:
     pairs: Pairs
 
 
-Source = Exact | Twins | Found
+Source = Exact | Twins | Searched
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Ranking:
     def of(cls, sources: Sequence[Source], side: Side) -> "Ranking":
         """The bottom's order is the exact reverse of the top's, ties included, so where the two ends meet
         in an eigenspace they take different vectors of it."""
-        values = np.concatenate([source.values for source in sources]).clip(-1, 1)
+        values = np.concatenate([source.values for source in sources])
         counts = [len(source.values) for source in sources]
         owners = np.repeat(np.arange(len(sources)), counts)
         indices = np.arange(len(values)) - np.cumsum([0, *counts])[owners]

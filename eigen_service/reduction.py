@@ -52,7 +52,8 @@ def reduce(graph: Graph, kind: Operator) -> Reduction:
     order = _order(matrix, components)
     position = np.argsort(order)
 
-    volumes = np.bincount(classes, np.maximum(graph.degrees(kind), np.finfo(float).tiny))
+    degrees = graph.degrees(kind)
+    volumes = np.bincount(classes, np.where(degrees > 0, degrees, 1))
     leading = np.sqrt(volumes / np.bincount(components, volumes)[components])
     rows = matrix[order]
     columns = position.astype(rows.indices.dtype)[rows.indices]

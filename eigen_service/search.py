@@ -48,7 +48,7 @@ class Findings:
     def values(self) -> np.ndarray:
         return values_of(self.batches)
 
-    def settle(self, cut: float, bound: float) -> bool:
+    def suffice(self, cut: float, bound: float) -> bool:
         """Whether they are complete and exact enough for an end with this cut and bound."""
         exact = all(pairs.residuals.max() <= HEADROOM * bound for pairs in self.batches)
         return exact and self.threshold <= cut + bound
@@ -109,12 +109,9 @@ class _Search:
         self.operator = EndOperator(assignment.matrix, sign, FLOAT32, kernels, rng)
         self.operator.lock(self.fixed)
 
-        factors = BYTES_PER_NODE * size
-        fits = self.held + 2 * factors < self.memory
-        self.plan = make_plan(
-            self.operator, self.goal, fits and (solver, self.request.device) == ("block", "cpu")
-        )
-        self.held += factors * isinstance(self.plan, InversePlan)
+        may_factorise = (solver, self.request.device) == ("block", "cpu")
+        self.plan = make_plan(self.operator, self.goal, self.memory - self.held if may_factorise else 0)
+        self.held += BYTES_PER_NODE * size * isinstance(self.plan, InversePlan)
         self.found = [self._measure(vectors).where(columns) for vectors, columns in self.workspace.recall()]
         self.setbacks = 0
         """Rounds that found nothing of use, or pairs that were less exact than their solver thought."""
@@ -160,12 +157,14 @@ class _Search:
         self.found = [pairs for pairs in kept if len(pairs)]
         self.operator.lock([*self.fixed, *self.found])
         if self.found and not self.operator.leak() < 10 * ORTHOGONALITY:
+            self.workspace.record([])
             raise SolverError("its vectors are not orthonormal")
         self.workspace.record((pairs.vectors, pairs.columns) for pairs in self.found)
 
     def _problem(self, values: np.ndarray, count: int, bound: float) -> Problem:
         """Ask for `count` more pairs, or for an equal part of them if their basis would not fit."""
-        capacity = self.operator.room if self.request.ranks else min(self.operator.room, self._affordable())
+        on_ranks = self.solver == "slepc" and self.request.ranks
+        capacity = self.operator.room if on_ranks else min(self.operator.room, self._affordable())
         parts = -(-count // max(int(capacity / 1.8), WIDTH))
         count = -(-count // parts)
         # The second setback is met with float64, and the others with more caution.
@@ -189,8 +188,7 @@ class _Search:
     def _affordable(self) -> int:
         """How many basis vectors fit in memory beside the locked ones."""
         operator = self.operator
-        # ARPACK and SLEPc work in float64, on copies of what goes in and comes out.
-        vector = operator.size * (operator.dtype.itemsize if self.solver == "block" else 20)
+        vector = operator.size * solvers.entry_bytes(self.solver, operator.dtype)
         held = self.held + vector * (sum(pairs.vectors.columns for pairs in operator.locked) + WORK_VECTORS)
         what = f"The {self.assignment.side} end"
         memory.require(held + SMALLEST_BASIS * vector, self.memory, what, "Lower --k or raise --memory.")

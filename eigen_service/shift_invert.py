@@ -16,15 +16,19 @@ BYTES_PER_NODE = 2500
 """For SuperLU's two factors and its copies of them, on a planar mesh."""
 
 
-def cheap_to_factorise(matrix: sp.csr_array) -> bool:
-    """Whether the separators are as small as a planar graph's, judged by the bandwidth.
+def cheap_to_factorise(matrix: sp.csr_array, spare: float) -> bool:
+    """Whether the separators are as small as a planar graph's, and the factors fit in `spare` bytes.
 
     In Cuthill-McKee order the bandwidth is about one breadth-first level, and each level is a separator.
-    Eliminating a separator of s nodes costs s³.
+    Eliminating a separator of s nodes costs s³. Road networks have bandwidths up to 2.6√n, and cubic
+    grids far more.
     """
     position = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True))
     bandwidth = np.abs(np.repeat(position, np.diff(matrix.indptr)) - position[matrix.indices]).max(initial=0)
-    return bool(bandwidth <= 8 * np.sqrt(matrix.shape[0]) + 1024)
+    n = matrix.shape[0]
+    return bool(
+        bandwidth <= max(3.5 * np.sqrt(n), 1024) and 2 * BYTES_PER_NODE * n + 400.0 * bandwidth**2 < spare
+    )
 
 
 @dataclass(frozen=True, eq=False)

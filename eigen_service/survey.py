@@ -12,17 +12,20 @@ from eigen_service.goal import Goal
 from eigen_service.operator import SIGN, precision
 from eigen_service.pairs import Pairs
 from eigen_service.panels.layout import WIDTH
-from eigen_service.ranking import Found, Ranking, Source
+from eigen_service.ranking import Ranking, Searched, Source
 from eigen_service.reduction import reduce
 from eigen_service.request import Request
 from eigen_service.search import SMALLEST_BASIS, WORK_VECTORS, Assignment, Findings, search
 from eigen_service.solvers import dense
 from eigen_service.workspace import Workspace
+from storage.errors import SolverError
 from storage.graph import Graph
 from storage.spectrum import SIDES, End, Side, Spectrum, end_sizes
 from storage.store.chunks import vector_type
 
 log = getLogger(__name__)
+
+MOST_ROUNDS = 32
 
 
 class Survey:
@@ -34,8 +37,11 @@ class Survey:
         self.memory, self.resident = memory.budget(request.memory), memory.resident(graph)
         memory.require(self.resident, self.memory, f"Holding {graph.name}", "Give it more with --memory.")
         self.reduction = reduction = reduce(graph, request.operator)
-        self.large = range(np.count_nonzero(reduction.sizes > solvers.largest_dense(request)))
+        self.large = range(
+            np.count_nonzero(reduction.sizes > solvers.largest_dense(request, self.memory - self.resident))
+        )
         """The components that go to an iterative solver."""
+        self.resident += dense.kept_bytes(reduction.sizes[len(self.large) :], request.k)
         self._check_room()
         self.exact: list[Source] = [
             *(dense.leading_pair(reduction, component) for component in self.large),
@@ -53,14 +59,16 @@ class Survey:
         sizes, request = self.reduction.sizes, self.request
         if len(self.large) < len(sizes):
             size = int(sizes[len(self.large)])
-            what, remedy = f"Dense LAPACK on {size:,} nodes", "Lower --k, or leave --solver at auto."
+            what, remedy = f"Dense LAPACK on {size:,} nodes", "Lower --k, raise --memory or change --solver."
             memory.require(self.resident + dense.WORKSPACE * size**2, self.memory, what, remedy)
         if self.large:
             rows = len(self.reduction.rows) + int(sizes[: len(self.large)].max())
             self.workspace.require_disk(2 * request.k * rows * vector_type(request.tol).itemsize)
         if self.large and not request.ranks:
             vectors = request.k + SMALLEST_BASIS + WORK_VECTORS + 2 * WIDTH
-            needed = self.resident + vectors * int(sizes[0]) * precision(request.tol).itemsize
+            needed = self.resident + vectors * int(sizes[0]) * solvers.entry_bytes(
+                request.first_solver, precision(request.tol)
+            )
             memory.require(
                 needed, self.memory, f"--k {request.k}", "Lower it, raise --memory or use --ranks."
             )
@@ -82,6 +90,8 @@ class Survey:
         those that then fall short of the common cut go on.
         """
         while waiting := [(side, component) for side in sides for component in self._unsettled(side)]:
+            if self.rounds == MOST_ROUNDS:
+                raise SolverError("The components never agreed on the cut, so nothing was stored.")
             results = run_tasks(search, [self._assignment(side, component) for side, component in waiting])
             self.rounds += 1
             for (side, component), findings in zip(waiting, results, strict=True):
@@ -98,6 +108,8 @@ class Survey:
         self.tol = min(self._bound("top"), bottom.bound(horizon=bottom.cut))
         self.settle("top")
         self.taken, self.findings["bottom"] = self._ranking("top")[: self.k["top"]], {}
+        for component in self.large:  # a stopped job may have left pairs that are behind another top
+            self._workspace("bottom", component).record([])
         self.settle("bottom")
 
     def end(self, side: Side) -> End:
@@ -113,7 +125,7 @@ class Survey:
         if not (findings := self.findings[side]):
             return list(self.large)
         cut, bound = self._goal(side).cut, self._bound(side)
-        return [component for component in self.large if not findings[component].settle(cut, bound)]
+        return [component for component in self.large if not findings[component].suffice(cut, bound)]
 
     def _assignment(self, side: Side, component: int) -> Assignment:
         span, sizes = self._span(component), self.reduction.sizes[: len(self.large)]
@@ -142,7 +154,7 @@ class Survey:
 
     def _ranking(self, side: Side, without: int | None = None) -> Ranking:
         found = [
-            Found(SIGN[side] * pairs.values, self._span(component), pairs)
+            Searched(SIGN[side] * pairs.values, self._span(component), pairs)
             for component, findings in self.findings[side].items()
             if component != without
             for pairs in findings.batches
@@ -159,4 +171,4 @@ class Survey:
 
     def _taken_from(self, span: slice) -> tuple[Pairs, ...]:
         groups = [] if self.taken is None else self.taken.groups()
-        return tuple(s.pairs.where(at) for s, _, at in groups if isinstance(s, Found) and s.span == span)
+        return tuple(s.pairs.where(at) for s, _, at in groups if isinstance(s, Searched) and s.span == span)

@@ -51,7 +51,7 @@ def twin_pairs(operator: sp.csr_array, classes: np.ndarray) -> Twins:
     firsts = np.searchsorted(classes[members], classes[members])
     lasts = np.flatnonzero(firsts != np.arange(len(members)))
     i, j = members[firsts[lasts]], members[lasts]
-    values = operator[j, j] - operator[j, i] if len(lasts) else np.empty(0)
+    values = np.clip(operator[j, j] - operator[j, i], -1, 1) if len(lasts) else np.empty(0)
     return Twins(values, members, np.column_stack([firsts[lasts], lasts]))
 
 

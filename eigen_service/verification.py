@@ -22,7 +22,7 @@ from eigen_service.transforms import Transform
 from eigen_service.workspace import Workspace
 from storage.errors import StoreError
 from storage.graph import Graph
-from storage.spectrum import End, Side, Spectrum, end_sizes, residual_bound
+from storage.spectrum import SMALLEST_BOUND, End, Side, Spectrum, end_sizes, residual_bound
 from storage.store import Store
 from storage.terminal import progress
 
@@ -56,7 +56,9 @@ def verify(graph: Graph, spectrum: Spectrum) -> Verdict:
         shaped = end.vectors.shape == (graph.nodes, sizes[side]) and len(end.values) == sizes[side]
         _expect(shaped and len(values) == min(sizes[side] + 1, graph.nodes), f"the {side} end is cut short")
         _expect((np.diff(values) <= 0).all(), f"the {side} values are out of order")
-        _expect(end.bound <= residual_bound(spectrum.tol, np.inf), f"the {side} bound exceeds the tolerance")
+        # Where the end is one eigenspace, the next different value is not stored.
+        width = np.inf if np.ptp(values) <= SMALLEST_BOUND else np.ptp(values)
+        _expect(end.bound <= 1.01 * residual_bound(spectrum.tol, width), f"the {side} bound is too loose")
     with all_cores():
         with progress("Checking orthonormality"):
             error = orthogonality([end.vectors for end in spectrum.ends.values()])
@@ -77,20 +79,24 @@ def _verify_end(matrix: sp.csr_array, side: Side, end: End, spare: int) -> float
         worst = float(residuals.max(initial=0))
         _expect(worst <= end.bound, f"a {side} pair has the residual {worst:.1e}, above {end.bound:.1e}")
 
-        # No eigenvalue of Ã lies outside [-1, 1].
-        if end.next_value is not None and (threshold := sign * end.next_value + end.bound) < 1:
+        if end.next_value is not None:
+            threshold = sign * end.next_value + end.bound
             operator = EndOperator(matrix, sign, dtype, CpuKernels(), np.random.default_rng())
             operator.lock([Pairs(vectors, np.arange(k), sign * end.values, residuals)] if k else [])
-            transform = _probe_transform(operator, threshold, (sign * end.values).max(initial=-1), end.bound)
+            transform = _probe_transform(
+                operator, threshold, (sign * end.values).max(initial=-1), end.bound, spare
+            )
             complete = transform is not None and nothing_above(threshold, operator, transform)
             _expect(complete, f"the {side} end lacks an eigenvalue beyond {end.next_value:.8g}")
     return worst
 
 
-def _probe_transform(operator: EndOperator, threshold: float, first: float, bound: float) -> Transform | None:
+def _probe_transform(
+    operator: EndOperator, threshold: float, first: float, bound: float, spare: int
+) -> Transform | None:
     """None if choosing the transform has already shown an eigenvalue above the first."""
     width = first - threshold
-    if 0 < width < CROWDED and operator.dtype == np.float64 and cheap_to_factorise(operator.matrix):
+    if 0 < width < CROWDED and operator.dtype == np.float64 and cheap_to_factorise(operator.matrix, spare):
         return ShiftInvert.at(first + width + bound, operator)
     return probe_filter(operator, threshold, threshold, bound)
 

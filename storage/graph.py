@@ -87,15 +87,17 @@ class Graph:
     def operator(self, operator: Operator) -> sp.csr_array:
         """D^-1/2 (A + I) D^-1/2 for `gcn`; the same without I for `sym`, where isolated nodes get 0."""
         degrees = self.degrees(operator)
-        scale = np.divide(1, np.sqrt(degrees), out=np.zeros(self.nodes), where=degrees > 0)
+        scale = np.divide(2.0**-32, np.sqrt(degrees), out=np.zeros(self.nodes), where=degrees > 0)
         matrix = self.adjacency
         if operator == "gcn":
             matrix = matrix + sp.eye_array(self.nodes, format="csr")
         # The two scales are multiplied first, so that the result is symmetric to the last bit.
+        # Until the end they are kept small, or their product would overflow where weights are near 1e-308.
         data = np.repeat(scale, np.diff(matrix.indptr))
         for start in range(0, len(data), PIECE):
             data[start : start + PIECE] *= scale[matrix.indices[start : start + PIECE]]
         data *= matrix.data
+        data *= 2.0**64
         return sp.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 

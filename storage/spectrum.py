@@ -46,7 +46,7 @@ class Certificate:
     """What was checked, beside the residuals that each end carries."""
 
     orthogonality: float
-    """The largest entry of |UᵀU - I| over the vectors of both ends."""
+    """No entry of |UᵀU - I|, over the vectors of both ends, is larger."""
     miss_probability: float
     """A bound on the chance that an eigenvalue more than the residual bound beyond a cut is absent."""
 

@@ -13,8 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
+from eigen_service.operator import precision
 from storage.graph import Graph
 
 Answer = dict[str, list[float]]
@@ -23,7 +25,7 @@ Bounds = dict[str, float]
 WHICH = {"top": "LA", "bottom": "SA"}
 
 
-def arpack(matrix: sp.csr_array, k: int, bounds: Bounds, dtype: type) -> Answer:
+def arpack(matrix: sp.csr_array, k: int, bounds: Bounds, dtype: DTypeLike) -> Answer:
     matrix = matrix.astype(dtype)
     return {side: eigsh(matrix, k, which=WHICH[side], tol=tol)[0].tolist() for side, tol in bounds.items()}
 
@@ -37,7 +39,7 @@ def shift_invert(matrix: sp.csr_array, k: int, bounds: Bounds) -> Answer:
     top = eigsh(matrix, k, sigma=sigma, OPinv=inverse, tol=bounds["top"])[0]
     return {
         "top": top.tolist(),
-        **arpack(matrix, k, {"bottom": bounds["bottom"]}, _precision(bounds["bottom"])),
+        **arpack(matrix, k, {"bottom": bounds["bottom"]}, precision(bounds["bottom"])),
     }
 
 
@@ -46,7 +48,7 @@ def primme(matrix: sp.csr_array, k: int, bounds: Bounds) -> Answer:
 
     options = {"maxBlockSize": 8, "aNorm": 1.0}
     return {
-        side: eigsh(matrix.astype(_precision(tol)), k, which=WHICH[side], tol=tol, **options)[0].tolist()
+        side: eigsh(matrix.astype(precision(tol)), k, which=WHICH[side], tol=tol, **options)[0].tolist()
         for side, tol in bounds.items()
     }
 
@@ -78,10 +80,6 @@ def slepc(matrix: sp.csr_array, k: int, bounds: Bounds) -> Answer:
         answer[side] = [eps.getEigenvalue(i).real for i in range(eps.getConverged())]
         eps.destroy()
     return answer
-
-
-def _precision(bound: float) -> type:
-    return np.float32 if bound >= 3e-6 else np.float64
 
 
 def ours(graph: Graph, k: int, **settings: object) -> dict[str, object]:

@@ -29,6 +29,11 @@ class Exact:
         column[self.starts[index] :][: len(vector)] = vector
 
 
+def kept_bytes(sizes: np.ndarray, k: int) -> int:
+    """At most what the results for components of these sizes hold."""
+    return 8 * int(sizes @ np.minimum(sizes, 3 * k))
+
+
 def leading_pair(reduction: Reduction, component: int) -> Exact:
     """The one pair of a large component that is known in closed form."""
     span = reduction.span(component, component + 1)
@@ -55,7 +60,7 @@ def _solve_batch(reduction: Reduction, span: slice, size: int, k: int) -> Exact:
     with parallel_blas(size):
         values, vectors = np.linalg.eigh(matrices)
     values[:, -1] = np.round(values[:, -1] - 1)  # 1, or 0 for an isolated node under `sym`
-    values = values.ravel()
+    values = values.ravel().clip(-1, 1)
 
     # The bottom end skips what the top has taken, so it can reach 2k deep.
     order = np.argsort(-values, kind="stable")

@@ -74,6 +74,14 @@ def with_repeats(graph, motif, copies):
     return from_matrix(whole)
 
 
+def barely_joined(clusters, size, weight):
+    """Eigenvalues that round to 1."""
+    whole = union(*(random_graph(size, seed) for seed in range(clusters))).adjacency.tolil()
+    firsts = size * np.arange(clusters)
+    whole[firsts[:-1], firsts[1:]] = weight
+    return from_matrix(whole)
+
+
 def dense_operator(graph, operator):
     a = graph.adjacency.toarray() + (operator == "gcn") * np.eye(graph.nodes)
     degrees = a.sum(axis=1)

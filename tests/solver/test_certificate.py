@@ -15,6 +15,7 @@ from eigen_service.request import Request
 from eigen_service.solvers import block
 from eigen_service.verification import verify
 from storage.errors import SolverError, StoreError
+from storage.spectrum import residual_bound
 from tests.solver import gallery as g
 
 GRAPH = g.with_repeats(g.random_graph(600, 0), g.path(5), 8)
@@ -33,7 +34,8 @@ def without(spectrum, side, index):
         keep = np.delete(np.arange(len(end.values)), index)
         following = end.values[-1] if index == len(keep) else end.next_value
         vectors = end.vectors[:, :][:, keep]
-        return replace(end, values=end.values[keep], vectors=vectors, next_value=following)
+        bound = residual_bound(end.bound, abs(end.values[keep[0]] - following))
+        return replace(end, values=end.values[keep], vectors=vectors, next_value=following, bound=bound)
 
     k = spectrum.k - 1
     ends = {name: shorter(end, index if name == side else k) for name, end in spectrum.ends.items()}
@@ -64,7 +66,7 @@ def test_probe_catches_a_value_just_beyond_the_bound(longer):
         (lambda end: {"vectors": end.vectors[:, :] * 1.001}, "orthonormal"),
         (lambda end: {"vectors": end.vectors[:, :] * np.nan}, "orthonormal"),
         (lambda end: {"vectors": end.vectors[:, :][::-1]}, "orthonormal|residual"),
-        (lambda end: {"bound": 1e-3}, "exceeds the tolerance"),
+        (lambda end: {"bound": 1e-3}, "too loose"),
         (lambda end: {"next_value": None}, "cut short"),
     ],
 )
@@ -74,11 +76,22 @@ def test_verify_names_what_is_wrong(longer, change, message):
         verify(GRAPH, replace(spectrum, top=replace(spectrum.top, **change(spectrum.top))))
 
 
+def test_verify_refuses_mixed_neighbours_on_a_crowded_end(longer):
+    spectrum = longer[PATH]
+    vectors = spectrum.top.vectors[:, :].copy()
+    vectors[:, 1:3] = vectors[:, 1:3] @ np.array([[1, 1], [1, -1]]) / np.sqrt(2)
+    with pytest.raises(StoreError, match="the top bound is too loose"):
+        verify(PATH, replace(spectrum, top=replace(spectrum.top, vectors=vectors, bound=1e-5)))
+
+
 @pytest.mark.parametrize("error", [0, 3e-6, 1e-3])
 def test_sketched_orthogonality_is_never_below_the_truth(error):
     vectors = np.linalg.qr(np.random.default_rng(0).standard_normal((2000, 600)))[0]
     vectors[:, 590] += error * vectors[:, 3]
-    ends = [Stacked(stack_of(part, np.float32), 300) for part in np.hsplit(vectors, 2)]
+    ends = [
+        Stacked(stack_of(vectors[:, :300], np.float32), 300),
+        Stacked(stack_of(vectors[:, 300:], float), 300),
+    ]
     bound = certificate.orthogonality_bound(ends)
     assert error * 0.99 <= bound <= max(1.01 * error, 1e-5)
 

@@ -22,6 +22,9 @@ CASES = {
     "k near half of n": (g.random_graph(900, 2), 290),
     "tree": (g.random_graph(900, 3, degree=2), 60),
     "more repeats than a panel": (g.with_repeats(g.random_graph(500, 4), g.path(5), 40), 60),
+    "clusters that are barely joined": (g.barely_joined(40, 15, 1e-20), 1),
+    "forest": (g.union(*(g.random_graph(4, seed, 2) for seed in range(200))), 2),
+    "weights near underflow": (g.from_matrix(1e-310 * g.random_graph(520, 0).adjacency), 4),
     "hypercube": (g.hypercube(10), 70),
     "ends meet inside a large component": (g.rook(26), 60),
     "several large components": (
