@@ -115,7 +115,7 @@ class InversePlan:
     def for_solver(
         self, operator: EndOperator, found: np.ndarray, count: int, caution: int
     ) -> tuple[ShiftInvert, int]:
-        return self.transform, int(2.2 * count) + 8 * WIDTH
+        return self.transform, int(1.6 * count) + 5 * WIDTH
 
     def for_probe(
         self, operator: EndOperator, found: np.ndarray, threshold: float, bound: float

@@ -64,8 +64,7 @@ class ShiftInvert:
         return self.sigma - 1 / np.maximum(theta, 1 / (self.sigma + 1))
 
     def residual_ratio(self, theta: np.ndarray) -> np.ndarray:
-        # (A - λ)x = (σ - A)·r/θ, and ‖σ - A‖ ≤ σ + 1.
-        return (self.sigma + 1) * (self.sigma - self.inverse(theta))
+        return (self.sigma - self.inverse(theta)) ** 2  # (A - λ)·Bx/θ = r/θ², exactly
 
     def apply(self, operator: EndOperator, x: np.ndarray, out: np.ndarray, scratch: np.ndarray) -> None:
         out[:] = x

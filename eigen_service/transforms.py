@@ -24,7 +24,7 @@ class Transform(Protocol):
         """The λ of each θ. A θ that tells nothing about its λ gives the point where f starts to increase."""
 
     def residual_ratio(self, theta: np.ndarray) -> np.ndarray:
-        """About how large a Ritz vector's residual under A is, per unit of its residual under B."""
+        """For a Ritz pair (θ, x) of B with residual r: about the residual of Bx/θ under A, over ‖r‖."""
 
     def apply(self, operator: EndOperator, x: Array, out: Array, scratch: Array) -> None:
         """out = f(A)·x, on panels."""
@@ -74,9 +74,12 @@ class Chebyshev:
         return (np.cosh(np.arccosh(np.maximum(theta, 1)) / self.degree) - self.shift) / self.scale
 
     def residual_ratio(self, theta: np.ndarray) -> np.ndarray:
-        # The error is (B - θ)⁻¹r, and r lies in the damped interval, where f is distributed like a cosine.
+        # The error is B(B - θ)⁻¹r/θ. In the damped interval f is distributed like a cosine; above it, f is
+        # convex.
         theta = np.maximum(theta, 1 + 1e-6)
-        return (self.inverse(theta) - (self.low + self.cut) / 2) * np.sqrt(theta) / (theta**2 - 1) ** 0.75
+        values = self.inverse(theta)
+        damped = (values - (self.low + self.cut) / 2) * (theta / (theta**2 - 1) ** 1.5) ** 0.5 / theta
+        return np.hypot(damped, (values - self.cut) / (theta - 1))
 
     def apply(self, operator: EndOperator, x: Array, out: Array, scratch: Array) -> None:
         # T₁ = Lx and Tⱼ₊₁ = 2L·Tⱼ - Tⱼ₋₁, with odd terms in `out` and even ones in `scratch`.

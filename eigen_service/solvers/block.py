@@ -38,9 +38,8 @@ def solve(problem: Problem) -> Stacked:
         starved = theta[:wanted].min() < transform.floor and (converged or restarts)
         if converged >= wanted or (full and (starved or restarts == RESTARTS)):
             count = min(converged, panels_for(wanted + WIDTH // 2) * WIDTH)
-            vectors = problem.workspace.keep(
-                Stacked(operator.kernels.download(space.rotate(y[:, :count])), count)
-            )
+            stack = operator.kernels.download(space.eigenvectors(theta[:count], y[:, :count]))
+            vectors = problem.workspace.keep(Stacked(stack, count))
             problem.workspace.clear("*.basis")
             return vectors
         if full:

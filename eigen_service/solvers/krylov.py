@@ -1,7 +1,7 @@
 """A block Krylov decomposition B·V = V·T + W·S, with V the basis so far and W the next panel."""
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import cholesky, eigh, solve_triangular
 
 from eigen_service.cores import parallel_blas
 from eigen_service.operator import EndOperator
@@ -44,26 +44,40 @@ class KrylovSpace:
         with parallel_blas(m):
             theta, y = eigh(self.projected[:m, :m], lower=False, driver="evd", check_finite=False)
         theta, y = theta[::-1], y[:, ::-1]
-        under_b = np.linalg.norm(self.projected[m : m + WIDTH, m - WIDTH : m] @ y[-WIDTH:], axis=0)
-        return theta, y, under_b * self.transform.residual_ratio(theta)
+        return theta, y, np.linalg.norm(self._remainder(y), axis=0) * self.transform.residual_ratio(theta)
 
-    def rotate(self, y: np.ndarray) -> Array:
-        """Overwrite the first panels with V·y, and return them."""
-        out = self.basis[: panels_for(y.shape[1])]
-        # Converged vectors have vanishing entries: zeros are skipped, and subnormal numbers can be slow.
-        negligible = np.abs(y) < 1e-3 * np.finfo(self.operator.dtype).eps
-        self.kernels.combine(self.basis[: len(y) // WIDTH], np.where(negligible, 0, y), out)
-        return out
+    def eigenvectors(self, theta: np.ndarray, y: np.ndarray) -> Array:
+        """Orthonormal multiples of B·V·y, which take the place of the basis.
+
+        B·V·y = θ·V·y + W·S·y needs no product, and is one application of B closer than the Ritz vector.
+        """
+        extra = self._remainder(y) / np.maximum(theta, max(self.transform.floor, 1e-3))
+        with parallel_blas(len(theta)):
+            factor = cholesky(np.eye(len(theta)) + extra.T @ extra, lower=True)
+            coefficients = solve_triangular(factor, np.vstack([y, extra]).T, lower=True).T
+        return self._rotate(coefficients)
 
     def restart(self, theta: np.ndarray, y: np.ndarray) -> None:
         """Shrink V to these Ritz vectors, and extend it once, which finds their coupling to W again."""
-        self.rotate(y)
+        self._rotate(y)
         self.basis[len(theta) // WIDTH] = self.basis[self.size // WIDTH]
         self.size = len(theta)
         self.projected[:] = 0
         np.fill_diagonal(self.projected[: self.size], theta)
         self.journal.start_over()
         self.extend()
+
+    def _remainder(self, y: np.ndarray) -> np.ndarray:
+        """S·y: the residuals of these Ritz vectors under B, in W."""
+        return self.projected[self.size : self.size + WIDTH, self.size - WIDTH : self.size] @ y[-WIDTH:]
+
+    def _rotate(self, y: np.ndarray) -> Array:
+        """Overwrite the first panels with V·y, and return them."""
+        out = self.basis[: panels_for(y.shape[1])]
+        # Converged vectors have vanishing entries: zeros are skipped, and subnormal numbers can be slow.
+        negligible = np.abs(y) < 1e-3 * np.finfo(self.operator.dtype).eps
+        self.kernels.combine(self.basis[: len(y) // WIDTH], np.where(negligible, 0, y), out)
+        return out
 
     def _coefficients(self, index: int) -> np.ndarray:
         """B·(panel index - 1) in the panels up to `index`, as a view."""

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.spatial import KDTree
 
 from storage.graph import Graph, undirected
 
@@ -80,6 +81,15 @@ def barely_joined(clusters, size, weight):
     firsts = size * np.arange(clusters)
     whole[firsts[:-1], firsts[1:]] = weight
     return from_matrix(whole)
+
+
+def gaussian_neighbours(n, width):
+    """Random points with a narrow kernel: hundreds of eigenvalues within 1e-9 of 1, and no gap after them."""
+    points = np.random.default_rng(0).standard_normal((n, 2))
+    distances, neighbours = KDTree(points).query(points, range(2, 10))
+    entries = np.exp(-((distances.ravel() / width) ** 2)), (np.repeat(np.arange(n), 8), neighbours.ravel())
+    weights = sp.csr_array(entries, shape=(n, n))
+    return from_matrix(weights.maximum(weights.T))
 
 
 def dense_operator(graph, operator):

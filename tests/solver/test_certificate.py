@@ -96,6 +96,16 @@ def test_sketched_orthogonality_is_never_below_the_truth(error):
     assert error * 0.99 <= bound <= max(1.01 * error, 1e-5)
 
 
+@pytest.mark.parametrize("operator", ["gcn", "sym"])
+@pytest.mark.parametrize("width", [0.02, 0.03])
+def test_values_closer_than_the_smallest_bound(operator, width):
+    graph = g.gaussian_neighbours(1500, width)
+    solution = solve(graph, Request(4, operator))
+    assert not solution.fallbacks
+    g.assert_right(graph, solution.spectrum)
+    verify(graph, solution.spectrum)
+
+
 def sabotage(monkeypatch, spoil):
     """Make `block` return spoil(its vectors)."""
     honest = block.solve
