@@ -66,6 +66,7 @@ def same_content(one: Graph, other: Graph) -> bool:
     ours, theirs = pack(one), pack(other)
     return (
         one.metric == other.metric
+        and describe(one)["features"] == describe(other)["features"]  # CSR arrays do not hold the width
         and ours.keys() == theirs.keys()
         and all(np.array_equal(ours[name], theirs[name]) for name in ours)
     )

@@ -5,6 +5,7 @@ import errno
 import os
 import re
 import shutil
+import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +25,7 @@ def publishing(path: Path, may_replace: Callable[[], bool]) -> Iterator[Path]:
     """
     path = path.resolve()
     with scratch_folder(path) as folder:
+        _keep_access(path, folder)
         yield folder
         for entry in (*folder.rglob("*"), folder):
             _sync(entry)
@@ -68,6 +70,18 @@ def tidy(path: Path) -> None:
         with suppress(OSError):
             if _abandoned(folder, owner):
                 _discard(folder, path)
+
+
+def _keep_access(path: Path, folder: Path) -> None:
+    """A folder that its owner had closed to others, or opened to a group, stays so when it is replaced."""
+    with suppress(OSError):  # there may be none, and some file systems have no modes
+        old = path.stat()
+        mode = stat.S_IMODE(old.st_mode) | stat.S_IRWXU
+        try:
+            os.chown(folder, -1, old.st_gid)
+        except OSError:  # the writer's own group gets only what it had before: the rights of others
+            mode = mode & ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+        folder.chmod(mode)
 
 
 def _discard(folder: Path, path: Path) -> None:

@@ -1,11 +1,14 @@
 """What may be written where."""
 
+import os
 import shutil
+import stat
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import zarr
 
 from storage.errors import ResourceError, StoreError
@@ -62,6 +65,31 @@ def test_another_result_needs_overwrite(tmp_path, change, cause):
     with pytest.raises(StoreError, match=f"{cause}.*--overwrite"):
         check(tmp_path, **change)
     assert check(tmp_path, **change, overwrite=True) is None
+
+
+def test_sparse_features_of_another_width_are_another_result(tmp_path):
+    narrow, wide = (replace(GRAPH, features=sp.eye_array(GRAPH.nodes, n, format="csr")) for n in (50, 60))
+    assert check(save(tmp_path, narrow), narrow) is not None
+    with pytest.raises(StoreError, match="features"):
+        check(tmp_path, wide)
+
+
+@pytest.mark.parametrize("mode", [0o700, 0o770])
+def test_a_replaced_folder_keeps_its_permissions(tmp_path, mode):
+    (out := tmp_path / "eig.zarr").mkdir()
+    out.chmod(mode)
+    for graph in (GRAPH, random_graph(7)):
+        save(out, graph, overwrite=True)
+        assert stat.S_IMODE(out.stat().st_mode) == mode
+
+
+def test_another_group_does_not_inherit_the_old_ones_rights(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    tmp_path.chmod(0o750)
+    monkeypatch.setattr(os, "chown", refuse)
+    assert stat.S_IMODE(save(tmp_path).stat().st_mode) == 0o700
 
 
 def test_new_labels_on_the_same_edges_reach_the_store(tmp_path):
