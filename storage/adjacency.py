@@ -139,11 +139,17 @@ def _firsts(keys: np.ndarray) -> np.ndarray:
 
 def _merged(weights: np.ndarray, first: np.ndarray, merge: Merge) -> np.ndarray:
     starts = np.flatnonzero(first)
+    sizes = np.diff(starts, append=len(weights))
+    if MERGES[merge] is np.add:
+        # A sum of three or more depends on their order, and the fingerprint must not.
+        many = np.repeat(sizes > 2, sizes)
+        terms = weights[many]
+        weights[many] = terms[np.lexsort((terms, np.cumsum(first[many])))]
     with np.errstate(over="ignore"):
         merged = MERGES[merge].reduceat(weights, starts)
     if np.isinf(merged).any():
         raise InputError("The weights of a repeated edge are too large to add. Scale them down.")
-    return merged / np.diff(starts, append=len(weights)) if merge == "mean" else merged
+    return merged / sizes if merge == "mean" else merged
 
 
 def _mirrored(nodes: int, pairs: np.ndarray) -> sp.csr_array:

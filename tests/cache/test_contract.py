@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from storage.adjacency import simplify
 from storage.cache import upkeep
 from storage.errors import InputError
 from storage.graph import Graph, undirected
@@ -58,6 +59,17 @@ def test_the_key_is_the_content(cache):
     ]
     assert {ask(cache, graph=Graph(each, name=GRAPH.name)).status for each in others} == {"miss"}
     assert ask(cache, operator="sym").status == "miss"
+
+
+@pytest.mark.parametrize("merge", ["sum", "mean"])
+def test_the_order_of_merged_weights_does_not_change_the_key(merge):
+    source, target = np.array([[0, 0, 1, 1, 2, 2, 3], [1, 1, 0, 2, 3, 3, 2]])
+    weights, rng = np.array([0.1, 0.2, 0.3, 5, 0.7, 0.1, 0.3]), np.random.default_rng(0)
+    orders = [rng.permutation(len(weights)) for _ in range(20)]
+    graphs = [Graph(simplify(4, source[o], target[o], weights[o], merge=merge).adjacency) for o in orders]
+    assert len({graph.fingerprint for graph in graphs}) == 1
+    expected = np.array([0.6, 5, 1.1]) / ([3, 1, 3] if merge == "mean" else 1)
+    np.testing.assert_allclose(graphs[0].adjacency.diagonal(1), expected)
 
 
 def test_it_holds_nothing_about_the_nodes(cache):
