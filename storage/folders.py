@@ -1,9 +1,17 @@
 """Where this user's downloads and caches live."""
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
+
+
+def expand_home(path: Path | str) -> Path:
+    """Shells leave `~` as it is in `--out=~/x` and in .env files. Like them, pass over an unknown `~user`."""
+    with suppress(RuntimeError):
+        return Path(path).expanduser()
+    return Path(path)
 
 
 def user_cache() -> Path:

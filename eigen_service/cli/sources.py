@@ -72,8 +72,9 @@ def _check_usage(names: tuple[str, ...], given: dict[str, Any]) -> None:
 
 def _datasets(names: tuple[str, ...], data_root: Path | None) -> Sources:
     from storage.datasets import canonical_name, load_dataset
+    from storage.folders import expand_home
 
-    root = data_root and data_root.absolute()
+    root = data_root and expand_home(data_root).absolute()
     return {name: partial(load_dataset, name, root) for name in map(canonical_name, names)}
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from storage.datasets import digits, filtered, ogb, pyg
 from storage.datasets.source import Source
 from storage.errors import InputError
-from storage.folders import user_cache
+from storage.folders import expand_home, user_cache
 
 SOURCES: dict[str, Source] = digits.SOURCES | pyg.SOURCES | filtered.SOURCES | ogb.SOURCES
 
@@ -41,7 +41,7 @@ def canonical_name(name: str) -> str:
 
 
 def raw_folder(source: Source, data_root: Path | None) -> Path:
-    return Path(data_root or user_cache() / "data").expanduser() / source.folder
+    return expand_home(data_root or user_cache() / "data") / source.folder
 
 
 def missing_files(source: Source, folder: Path) -> list[str]:

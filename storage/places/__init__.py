@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from storage.errors import InputError
+from storage.folders import expand_home
 from storage.places.base import FileInfo, Place
 from storage.places.bucket import Bucket
 from storage.places.folder import Folder
@@ -16,7 +17,7 @@ def locate(address: Path | str | Place) -> Place:
     if isinstance(address, Place):
         return address
     if isinstance(address, Path) or "://" not in address:
-        return Folder(Path(address).expanduser())
+        return Folder(expand_home(address))
     scheme, _, rest = address.partition("://")
     if scheme == "file":
         return Folder(Path(rest))

@@ -48,6 +48,17 @@ def test_the_cache_is_on_by_default(compute, tmp_path, monkeypatch):
     assert_right_store("eig.zarr", 8)
 
 
+def test_a_tilde_that_the_shell_has_left(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    roots = []
+    monkeypatch.setattr("storage.datasets.load_dataset", lambda _, root: roots.append(root) or GRAPH)
+    command("compute", "--dataset=digits", "--k=4", "--data-root=~/data", "--cache=~/c", "--out=~eig.zarr")
+    assert roots == [tmp_path / "home/data"]
+    assert len(upkeep.entries(open_cache(tmp_path / "home/c"))) == 1
+    assert_right_store(tmp_path / "~eig.zarr", 4)
+
+
 def test_other_labels_are_a_hit_and_other_edges_a_miss(tmp_path):
     def cache_status(graph):
         outcome = run(
