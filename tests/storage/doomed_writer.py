@@ -11,7 +11,7 @@ from tests.storage.examples import random_graph, save
 path, nodes, moment, swap = sys.argv[1:]
 
 MOMENTS = {
-    "chunk": lambda event, target: event == "open" and target.endswith("bottom/vectors/c/0/0"),
+    "chunk": lambda event, target: event == "open" and "bottom/vectors/c/0/0" in target,
     "publish": lambda event, target: event == "os.rename" and Path(target).name.startswith(".eig.zarr"),
     "between-renames": lambda event, target: event == "os.rename" and not Path(path).exists(),
     "clean-up": lambda event, target: event == "os.rmdir",
