@@ -10,8 +10,8 @@ from eigen_service.cluster import current_worker
 from storage.errors import ResourceError
 from storage.graph import Graph
 
-PROGRAM = 400 * 10**6
-"""The interpreter, the libraries and their buffers."""
+PROGRAM = 550 * 10**6
+"""The interpreter, the libraries and their buffers, and the projected eigenproblem."""
 PER_EDGE = 2 * 52
 """Both directions, in the adjacency matrix, the operator, its reduction and the kernels' copies."""
 PER_NODE = 200

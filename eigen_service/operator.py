@@ -17,7 +17,7 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 def precision(bound: float) -> np.dtype:
     """The cheapest arithmetic in which iterations reach a residual bound."""
-    return FLOAT32 if bound >= 3e-6 else FLOAT64
+    return FLOAT32 if bound >= 1.5e-6 else FLOAT64
 
 
 class EndOperator:
