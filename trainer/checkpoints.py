@@ -6,14 +6,17 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
+import xxhash
 from torch import Tensor
 
 from storage.errors import InputError
 from storage.store import Store
 from trainer.config import FORMAT_VERSION, check_version
+from trainer.features import has_features, node_features
 from trainer.fitting.fit import Epoch, Fit, FitSpec, Status
 from trainer.folders import replacing
 from trainer.models import model_type
@@ -36,16 +39,17 @@ class Origin:
     features: int
     classes: int
     class_names: list[str] | None
+    vectors: str | None = None
+    """A hash of the eigenvectors, if they stood in for features. The weights then suit no other basis."""
 
     @classmethod
     def of(cls, store: Store) -> "Origin":
-        graph, operator = store.graph, store.spectrum.operator
-        assert graph.features is not None
-        inputs, names = (
-            graph.features.shape[1],
-            None if graph.class_names is None else graph.class_names.tolist(),
+        graph, operator, x = store.graph, store.spectrum.operator, node_features(store)
+        names = None if graph.class_names is None else graph.class_names.tolist()
+        vectors = None if has_features(store) else xxhash.xxh3_128_hexdigest(np.ascontiguousarray(x).data)
+        return cls(
+            store.address, graph.name, store.fingerprint, operator, x.shape[1], graph.classes, names, vectors
         )
-        return cls(store.address, graph.name, store.fingerprint, operator, inputs, graph.classes, names)
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Checkpoint:
     """How long the run had trained when this was written."""
 
     @classmethod
-    def write(cls, path: Path, fit: Fit, seconds: float) -> None:
+    def write(cls, path: Path, fit: Fit, origin: Origin, seconds: float) -> None:
         tensors = {f"best/{name}": weight for name, weight in fit.best_weights.items()}
         tensors["history/epochs"] = torch.tensor(fit.history, dtype=torch.float64)
         if fit.status == "running":
@@ -74,7 +78,7 @@ class Checkpoint:
         about = {
             "format_version": FORMAT_VERSION,
             "spec": asdict(fit.spec),
-            "origin": asdict(Origin.of(fit.problem.store)),
+            "origin": asdict(origin),
             "status": fit.status,
             "best_epoch": fit.best_epoch,
             "val_score": fit.best.val_score,

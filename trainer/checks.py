@@ -7,12 +7,7 @@ import xxhash
 from storage.errors import InputError
 from storage.graph import Splits
 from storage.store import Store
-
-
-def check_features(store: Store) -> None:
-    x = store.graph.features
-    if x is None or x.shape[1] == 0:
-        raise InputError(f"{store.path} has no node features. Compute it from a data set that has them.")
+from trainer.features import node_features
 
 
 def supervision(store: Store) -> tuple[np.ndarray, Splits]:
@@ -28,7 +23,6 @@ def supervision(store: Store) -> tuple[np.ndarray, Splits]:
 def trainable_splits(store: Store, wanted: list[int] | None) -> list[int]:
     """The wanted splits, or all of them, once it is clear that each can be trained on."""
     labels, splits = supervision(store)
-    check_features(store)
     chosen = list(range(len(splits))) if wanted is None else wanted
     for split in chosen:
         if split >= len(splits):
@@ -65,9 +59,11 @@ def check_metric(store: Store, metric: str, split: int) -> None:
 
 def data_fingerprint(store: Store) -> str:
     """A hash of all that a run reads. The store's own fingerprint covers the edges only."""
-    (labels, splits), x = supervision(store), store.graph.features
+    (labels, splits), x = supervision(store), node_features(store)
     features = (x.indptr, x.indices, x.data) if isinstance(x, sp.csr_array) else (x,)
     digest = xxhash.xxh3_128(f"{store.fingerprint} {store.spectrum.operator}".encode())
     for array in (*features, labels, splits.train, splits.val, splits.test):
         digest.update(np.ascontiguousarray(array))  # type: ignore[arg-type]
+    if (names := store.graph.class_names) is not None:  # checkpoints keep them, and predictions show them
+        digest.update(repr(names.tolist()).encode())
     return digest.hexdigest()

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +19,11 @@ COUNT = click.IntRange(min=1)
 
 
 def _split_numbers(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
+    """None leaves the choice to the configuration. An empty list is `all`, which overrides it."""
+    if text is None:
+        return None
     try:
-        return None if text in (None, "all") else [int(part) for part in str(text).split(",")]
+        return [] if text == "all" else [int(part) for part in text.split(",")]
     except ValueError:
         raise click.BadParameter(f"{text!r} is not a list of split numbers, such as 0,1,2.") from None
 
@@ -148,6 +152,7 @@ def _read_input(
     assigned: tuple[str, ...],
     k: int | None,
     epochs: int | None,
+    splits: list[int] | None,
     config: Path | None = None,
     **options: Any,
 ) -> tuple["Store", "Config"]:
@@ -161,6 +166,8 @@ def _read_input(
     merged = (Config.read(config) if config else Config()).overridden(
         assignments(assigned) | shortcuts, **options
     )
+    if splits is not None:
+        merged = replace(merged, splits=splits or None)
     opened = open_store(store)
     trainable_splits(opened, merged.splits)
     return opened, merged

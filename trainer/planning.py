@@ -7,11 +7,13 @@ from dataclasses import asdict, replace
 from storage.errors import InputError
 from storage.spectrum import end_sizes
 from storage.store import Store
-from trainer.checks import check_k, check_metric, trainable_splits
+from trainer.checks import check_k, check_metric, supervision, trainable_splits
 from trainer.config import Config
+from trainer.features import MOST_VECTORS, has_features
 from trainer.fitting.fit import FitSpec
 from trainer.models import model_type
 from trainer.problem import Problem
+from trainer.settings import refuse_unknown
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +26,16 @@ def complete(store: Store, config: Config) -> Config:
     )
     if any("metric" in own for own in config.per_split.values()):
         raise InputError("The metric must be the same on every split. Move it out of per_split.")
+    _, splits = supervision(store)
+    refuse_unknown("split in per_split named", config.per_split, map(str, range(len(splits))))
+    for own in config.per_split.values():  # those of splits that are left out go into config.json too
+        settings.parse(own)
+    if not has_features(store):
+        log.info(
+            f"{store.path} has no node features, so its eigenvectors stand in (up to {MOST_VECTORS} per end)."
+        )
+    if store.graph.classes == 1:
+        log.warning(f"All labels in {store.path} are the same, so every model will score 100%.")
     return replace(config, settings=asdict(settings), splits=trainable_splits(store, config.splits))
 
 

@@ -12,7 +12,7 @@ from storage.errors import InputError
 from storage.store import Store, open_store
 from trainer import checkpoints, folders
 from trainer.checkpoints import Checkpoint, Origin
-from trainer.checks import check_features, check_k
+from trainer.checks import check_k
 from trainer.config import read_table
 from trainer.fitting.loop import on_device
 from trainer.models.base import logits
@@ -77,8 +77,14 @@ def _check_same_graph(checkpoint: Checkpoint, store: Store) -> None:
             f"{checkpoint.path} was trained on another graph ({then.graph}): the nodes or edges of "
             f"{store.path} differ. Use the store it was trained on, or train on this one."
         )
-    check_features(store)
     now = Origin.of(store)
+    if now.vectors and not then.vectors:
+        raise InputError(f"{checkpoint.path} was trained with node features, and {store.path} has none.")
+    if now.vectors != then.vectors:
+        raise InputError(
+            f"{checkpoint.path} was trained with eigenvectors as features, and those of {store.path} "
+            "differ. Use the store it was trained on, or train on this one."
+        )
     if (then.operator, then.features) != (now.operator, now.features):
         raise InputError(
             f"{checkpoint.path} was trained with operator {then.operator} and {then.features:,} features, "

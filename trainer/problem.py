@@ -8,6 +8,7 @@ import torch
 
 from storage.store import Store
 from trainer.bands import Band, bands
+from trainer.features import node_features
 from trainer.filters.basis import Basis, Layout, place
 from trainer.filters.sparse import Sparse
 from trainer.layers import Features
@@ -27,8 +28,7 @@ class Problem:
 
     @cached_property
     def features(self) -> Features:
-        x = self.graph.features
-        assert x is not None
+        x = node_features(self.store)
         filled = x.nnz if isinstance(x, sp.csr_array) else np.count_nonzero(x)
         if filled < SPARSE_BELOW * x.shape[0] * x.shape[1]:
             return Sparse.of(sp.csr_array(x), self.placement)

@@ -13,7 +13,7 @@ from storage.errors import InputError
 from storage.store import Store
 from storage.terminal import progress
 from trainer import checkpoints, folders
-from trainer.checkpoints import Checkpoint
+from trainer.checkpoints import Checkpoint, Origin
 from trainer.checks import data_fingerprint, supervision
 from trainer.config import Config
 from trainer.fitting.fit import Epoch, Fit
@@ -69,7 +69,7 @@ def run_on(problem: Problem, config: Config, out: Path | None) -> RunResult:
 
 def _train(problem: Problem, fits: Sequence[Fit], folder: Path) -> float:
     """Returns the seconds spent, with those before an interruption."""
-    earlier = _resume(fits, folder)
+    earlier, origin = _resume(fits, folder), Origin.of(problem.store)
     started = saved = time.monotonic()
     with progress(f"Training on {problem.placement.device}", total=len(fits)) as show:
         for batch in train(problem, fits):
@@ -77,7 +77,7 @@ def _train(problem: Problem, fits: Sequence[Fit], folder: Path) -> float:
             due = now - saved >= SAVE_EVERY_SECONDS
             for fit in batch:
                 if due or fit.status != "running":
-                    Checkpoint.write(_checkpoint(fit, folder), fit, earlier + now - started)
+                    Checkpoint.write(_checkpoint(fit, folder), fit, origin, earlier + now - started)
                 if fit.failure and len(fits) > 1:
                     log.warning(f"Split {fit.spec.split}, seed {fit.spec.seed} {fit.failure}")
                 if fit.status != "running":

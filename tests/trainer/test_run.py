@@ -17,6 +17,7 @@ from filelock import FileLock
 import trainer.run as running
 from storage.graph import Splits
 from tests.trainer.oracles import communities, dense_store, equation_9
+from trainer import features
 from trainer.checkpoints import Checkpoint
 from trainer.config import Config
 
@@ -67,6 +68,13 @@ def test_options_override_a_configuration():
     assert (merged.seed, merged.repeats) == (3, 2)
 
 
+@pytest.mark.parametrize(("option", "splits"), [("", [1]), ("--splits 2", [2]), ("--splits all", [0, 1, 2])])
+def test_splits_override_a_configuration(trainer, store, option, splits):
+    Path("mine.json").write_text('{"splits": [1]}')
+    result = trainer("run", "--store", store.path, *QUICK, "--config", "mine.json", *option.split(), "--json")
+    assert [fit["split"] for fit in scores(result)["fits"]] == splits
+
+
 def test_scrambled_test_labels_change_nothing_but_the_test_score(trainer, tmp_path):
     graph = communities(splits=1)
     labels, test = graph.labels.copy(), graph.splits.test[0]
@@ -109,16 +117,46 @@ def test_an_interrupted_run_resumes_to_the_same_bits(trainer, store, monkeypatch
 
 def test_awkward_labels_and_features_train(trainer, tmp_path):
     graph = communities(splits=2)
-    labels, features, splits = graph.labels.copy(), graph.features.toarray(), graph.splits
-    labels[:10], labels[10], features[20:30] = -1, 3, 0  # unlabelled nodes, a class of one, empty rows
+    labels, x, splits = graph.labels.copy(), graph.features.toarray(), graph.splits
+    labels[:10], labels[10], x[20:30] = -1, 3, 0  # unlabelled nodes, a class of one, empty rows
     used = (labels >= 0) & (np.arange(graph.nodes) < 110)  # and nodes in no split
     masks = Splits(splits.train & used, splits.val & used, splits.test & used & [[True], [False]])
-    path = dense_store(
-        tmp_path / "eig.zarr", replace(graph, labels=labels, features=features, splits=masks), 8
-    ).path
+    path = dense_store(tmp_path / "eig.zarr", replace(graph, labels=labels, features=x, splits=masks), 8).path
     result = scores(trainer("run", "--store", path, "--epochs", 40, "--set", "metric=macro_f1", "--json"))
     assert result["test_mean"] == result["fits"][0]["test"]["macro_f1"] > 0.5
     assert result["fits"][1]["test"] == {}
+
+
+def test_without_features_the_eigenvectors_stand_in(trainer, store, tmp_path):
+    graph = replace(store.graph, features=None)
+    bare = dense_store(tmp_path / "bare", graph, 4)
+    command = ("run", "--epochs", 40, "--device", "cpu", "--k", 3, "--out", "run", "--json", "--store")
+    result = trainer(*command, bare.path)
+    assert result.stderr.count("eigenvectors stand in") == 1
+    assert scores(result)["test_mean"] > 0.85
+
+    trainer("predict", f"run/{FIRST}", "--store", dense_store(tmp_path / "same", graph, 4).path)
+    x = np.sqrt(120) * np.hstack([end.vectors[:, :] for end in bare.spectrum.ends.values()])
+    saved = safetensors.torch.load_file(f"run/{FIRST}")
+    weights = {name.removeprefix("best/"): weight for name, weight in saved.items()}
+    z = equation_9(replace(graph, features=x), Checkpoint.read(Path("run", FIRST)).spec.settings, weights)
+    table = pd.read_csv("predictions.csv")
+    np.testing.assert_allclose(table[["p_0", "p_1", "p_2"]], torch.tensor(z).softmax(1), atol=1e-5)
+
+    flipped = dense_store(tmp_path / "flipped", graph, 4, scramble=1)
+    assert "differs in its data" in trainer(*command, flipped.path, fails=True)
+    for other in (flipped, store):
+        message = trainer("predict", "run", "--store", other.path, "--overwrite", fails=True)
+        assert "eigenvectors as features" in message
+
+
+def test_only_the_leading_eigenvectors_become_features(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(features, "MOST_VECTORS", 2)
+    bare = dense_store(tmp_path / "bare", replace(store.graph, features=None), 4, dtype=np.float64)
+    x, a = features.node_features(bare), store.graph.operator("gcn")
+    values = np.r_[bare.spectrum.top.values[:2], bare.spectrum.bottom.values[:2]]
+    assert x.dtype == np.float32
+    np.testing.assert_allclose(x.T @ a @ x / 120, np.diag(values), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -128,6 +166,13 @@ def test_awkward_labels_and_features_train(trainer, tmp_path):
 def test_settings_at_the_ends_of_their_ranges_train(trainer, store, settings):
     options = [word for each in settings.split() for word in ("--set", each)]
     assert scores(trainer("run", "--store", store.path, *QUICK, *options, "--json"))["failed"] == 0
+
+
+def test_a_single_class_trains_with_a_warning(trainer, tmp_path):
+    path = dense_store(tmp_path / "eig.zarr", communities(classes=1), 4).path
+    result = trainer("run", "--store", path, *QUICK, "--json")
+    assert scores(result)["test_mean"] == 1
+    assert "every model will score 100%" in result.stderr
 
 
 def test_the_data_set_chooses_the_metric(trainer, tmp_path):
@@ -205,6 +250,8 @@ def test_bad_options_get_one_line_and_write_nothing(trainer, store, options, mes
         ('{"settings": 3}', "a table of settings"),
         ('{"per_split": {"first": {}}}', "from split numbers"),
         ('{"per_split": {"0": {"lr": -1}}}', "lr must be"),
+        ('{"per_split": {"3": {"lr": 1}}}', "per_split named '3'. Choose from: 0, 1, 2"),
+        ('{"splits": [0], "per_split": {"1": {"lr": NaN}}}', "lr must be"),
     ],
 )
 def test_bad_configurations_get_one_line(trainer, store, text, message):
@@ -217,7 +264,6 @@ def test_bad_configurations_get_one_line(trainer, store, text, message):
     [
         ({"labels": None, "splits": None}, "no labels"),
         ({"splits": None}, "no splits"),
-        ({"features": None}, "no node features"),
         ({"splits": Splits(*np.zeros((3, 1, 120), bool))}, "no labelled training nodes"),
     ],
 )
@@ -280,11 +326,23 @@ def test_predictions_give_ids_and_classes_back_as_text_on_an_unlabelled_store(tr
     assert set(pd.read_csv("p.csv")["class"]) == {"'@a", "b,c", "1"}
 
 
+def test_signed_classes_come_back_as_written_and_belong_to_their_run(trainer, store, tmp_path):
+    def named(name, *names):
+        return dense_store(tmp_path / name, replace(store.graph, class_names=np.array(names, object)), 8).path
+
+    command = ("run", *QUICK, "--out", "run", "--store")
+    trainer(*command, named("signed", "-1", "+0.5", "-1+1"))
+    trainer("predict", "run")
+    assert set(pd.read_csv("predictions.csv")["class"]) == {"-1", "+0.5", "'-1+1"}
+    assert "differs in its data" in trainer(*command, named("renamed", "a", "b", "c"), fails=True)
+
+
 def test_predict_refuses_what_does_not_belong_together(trainer, store, tmp_path):
     trainer("run", "--store", store.path, *QUICK, "--out", "run")
     for message, graph, k in [
         ("trained on another graph", communities(seed=1), 24),
         ("40 features", replace(store.graph, features=np.ones((120, 3), np.float32)), 24),
+        ("has none", replace(store.graph, features=None), 20),
         ("holds 8 pairs", store.graph, 8),
     ]:
         other = dense_store(tmp_path / message, graph, k).path
