@@ -1,5 +1,6 @@
 """What both commands show a person: progress, notices and errors, all on standard error."""
 
+import io
 import logging
 import sys
 from collections.abc import Callable, Iterator
@@ -21,6 +22,8 @@ class Commands(click.Group):
     """A command group that prints the packages' notices, and turns expected failures into one line."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # not every locale has ≤, nor is every file name UTF-8
+            sys.stdout.reconfigure(errors="backslashreplace")
         for package in PACKAGES:
             logger = logging.getLogger(package)
             logger.handlers = [_Notices()]

@@ -59,6 +59,14 @@ def test_a_tilde_that_the_shell_has_left(tmp_path, monkeypatch):
     assert_right_store(tmp_path / "~eig.zarr", 4)
 
 
+def test_text_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    graph, cache = random_graph(60, name=os.fsdecode(b"caf\xe9")), str(tmp_path / "cache")
+    run(Job(lambda: graph, Request(4), str(tmp_path / "eig.zarr"), cache=cache))
+    assert r"caf\udce9" in command("cache", "ls", "--cache", cache).stdout
+    latin = os.environ | {"PYTHONIOENCODING": "latin-1"}
+    assert rb"\u2264" in subprocess.check_output([EIGEN_SERVICE, "info", tmp_path / "eig.zarr"], env=latin)
+
+
 def test_other_labels_are_a_hit_and_other_edges_a_miss(tmp_path):
     def cache_status(graph):
         outcome = run(
