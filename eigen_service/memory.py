@@ -1,14 +1,11 @@
 """What a job needs and may use. Needs come from a model, not a reading, so that runs repeat exactly."""
 
-from contextlib import suppress
-from pathlib import Path
-
 import numpy as np
-import psutil
 
 from eigen_service.cluster import current_worker
 from storage.errors import ResourceError
 from storage.graph import Graph
+from storage.machine import total_memory
 
 PROGRAM = 550 * 10**6
 """The interpreter, the libraries and their buffers, and the projected eigenproblem."""
@@ -16,15 +13,10 @@ PER_EDGE = 2 * 52
 """Both directions, in the adjacency matrix, the operator, its reduction and the kernels' copies."""
 PER_NODE = 200
 
-CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
 
 def budget(asked: int | None) -> int:
     """The bytes that this process may hold: those asked for, or else most of what it can have."""
-    limits = [psutil.virtual_memory().total]
-    for file in CGROUP_LIMITS:
-        with suppress(OSError, ValueError):  # absent, or "max"
-            limits.append(int(Path(file).read_text()))
+    limits = [total_memory()]
     if (worker := current_worker()) and worker.memory_manager.memory_limit:
         limits.append(worker.memory_manager.memory_limit)
     # Dask pauses a worker at 80% of its limit.

@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass
 
-import psutil
 import torch
 
 from storage.errors import InputError, ResourceError
+from storage.machine import free_memory
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,6 @@ class Placement:
 
     def free_bytes(self) -> int:
         if not self.cuda:
-            return psutil.virtual_memory().available
+            return free_memory()
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return torch.cuda.mem_get_info(self.device)[0] + cached

@@ -27,14 +27,15 @@ cache = click.option(
 
 
 class Size(click.ParamType):
-    """Bytes, written as 500MB, 8GB or 2GiB."""
+    """Bytes, written as 500MB, 8GB or 2GiB. A bare number other than 0 is likely a slip, and refused."""
 
     name = "size"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         from dask.utils import parse_bytes
 
-        if re.match(r"\s*\.?\d", str(value)):  # Dask reads "GB" as 1GB, and takes negative sizes
+        # Dask reads "GB" as 1GB, and takes negative sizes.
+        if re.fullmatch(r"0|\s*\.?\d.*[a-zA-Z]\s*", str(value)):
             with suppress(ValueError, OverflowError):
                 return parse_bytes(value)
         raise click.BadParameter(f"{value!r} is not a size such as 500MB or 8GB.", ctx, param)

@@ -3,6 +3,7 @@
 import http.client
 import logging
 import shutil
+import time
 import urllib.request
 import zipfile
 from collections.abc import Sequence
@@ -34,11 +35,19 @@ def fetch(source: Source, folder: Path, names: Sequence[str]) -> None:
                 else:
                     _download(source.files[name], file := scratch / name)
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                _set_aside(folder / name)
                 file.replace(folder / name)
                 pending.remove(name)
     except OSError as error:
         cause = getattr(error, "reason", error)
         raise InputError(f"Could not download ({cause}). {_by_hand(source, folder, pending)}") from error
+
+
+def _set_aside(file: Path) -> None:
+    """A file that looks cut off may be one that somebody has edited."""
+    if file.exists():
+        kept = file.rename(file.with_name(f"{file.name}.{time.time_ns()}.damaged"))
+        log.warning("The earlier file is kept as %s.", kept)
 
 
 def _by_hand(source: Source, folder: Path, names: Sequence[str]) -> str:

@@ -10,6 +10,7 @@ from storage.datasets.registry import SOURCES, canonical_name, missing_files, ra
 from storage.datasets.source import Source
 from storage.errors import InputError, ResourceError
 from storage.graph import Graph
+from storage.machine import total_memory
 from storage.terminal import progress
 
 log = logging.getLogger(__name__)
@@ -68,9 +69,7 @@ def _fetch(name: str, source: Source, folder: Path, files: list[str]) -> None:
 
 
 def _check_memory(name: str, needed: int) -> None:
-    import psutil
-
-    if needed > (total := psutil.virtual_memory().total):
+    if needed > (total := total_memory()):
         raise ResourceError(
             f"Loading {name} needs more than {needed / 1e9:.0f} GB of memory, "
             f"and this machine has {total / 1e9:.0f} GB."

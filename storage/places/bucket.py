@@ -138,5 +138,6 @@ def redact(text: str) -> str:
     for name, value in os.environ.items():
         if SECRET_SETTING.search(name) and len(value.strip()) >= 4:
             text = text.replace(value.strip(), "***")
+    text = re.sub(r"(?<![^\s\"'])[^\s:/\"']+:(?!//)\S*@", "", text)  # an endpoint written without a scheme
     text = re.sub(r"(Credential|Signature)=[^\s,\"']+", r"\1=***", text)
     return re.sub(r"(\w+://)(?:\S*@)?([^/?\s\"']*)[^\s\"']*", r"\1\2", text)

@@ -182,6 +182,7 @@ def test_messages_of_clients_and_servers_are_redacted(monkeypatch):
         'Token hunter2, Credential=AKIA/2027, for "https://ada:a/b@s3.example.org:9000/x?Signature=1" failed'
     )
     assert redact(said) == 'Token ***, Credential=***, for "https://s3.example.org:9000" failed'
+    assert redact("Invalid endpoint: ann:secret@localhost:9000") == "Invalid endpoint: localhost:9000"
 
 
 def test_a_read_only_out_is_refused_before_solving(s3, url, monkeypatch):

@@ -95,8 +95,10 @@ def test_a_cut_off_raw_file_is_named_and_fetched_again(server, tmp_path, name, f
     expected = load_dataset(name, tmp_path).fingerprint
     path = tmp_path / SOURCES[name].folder / file
     os.truncate(path, path.stat().st_size - 3)
+    cut_off = path.read_bytes()
     server.requests.clear()
     assert load_dataset(name, tmp_path).fingerprint == expected
+    assert [kept.read_bytes() for kept in path.parent.glob("*.damaged")] == [cut_off]
     assert f"{path} is cut off" in caplog.text
     assert len(server.requests) == 1
 
