@@ -38,4 +38,5 @@ test: lint
 	touch $@
 
 test-slepc: .conda/installed
-	EIGEN_TEST_SLEPC=1 .conda/bin/pytest tests/solver tests/storage/test_store.py tests/storage/test_fixture.py
+	.conda/bin/pytest tests/solver/test_command.py tests/storage/test_store.py tests/storage/test_fixture.py
+	EIGEN_TEST_SLEPC=1 .conda/bin/pytest tests/solver -m slepc

@@ -29,7 +29,8 @@ def run_tasks(function: Callable[[Input], Output], inputs: Sequence[Input]) -> l
 
     # Bound with `partial`, so that Dask does not take the input apart in search of further tasks.
     tasks = [
-        dask.delayed(partial(function, each), pure=False)(dask_key_name=_key(function)) for each in inputs
+        dask.delayed(partial(function, each), pure=False)(dask_key_name=_key(function, index))
+        for index, each in enumerate(inputs)
     ]
     if current_worker() is None:
         return list(dask.compute(*tasks, scheduler="synchronous"))
@@ -64,5 +65,6 @@ def run_on(address: str, function: Callable[[Input], Output], inputs: Sequence[I
                 ) from error
 
 
-def _key(function: Callable) -> str:
-    return f"{function.__name__}-{uuid.uuid4().hex}"
+def _key(function: Callable, index: int = 0) -> str:
+    """Dask breaks ties by key, so the index makes the order of independent tasks repeat."""
+    return f"{function.__name__}-{index:06}{uuid.uuid4().hex}"

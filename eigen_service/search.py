@@ -112,7 +112,10 @@ class _Search:
         may_factorise = (solver, self.request.device) == ("block", "cpu")
         self.plan = make_plan(self.operator, self.goal, self.memory - self.held if may_factorise else 0)
         self.held += BYTES_PER_NODE * size * isinstance(self.plan, InversePlan)
-        self.found = [self._measure(vectors).where(columns) for vectors, columns in self.workspace.recall()]
+        recalled = ((self._measure(vectors), columns) for vectors, columns in self.workspace.recall())
+        self.found = [
+            pairs.where(columns) for pairs, columns in recalled if np.isfinite(pairs.residuals).all()
+        ]
         self.setbacks = 0
         """Rounds that found nothing of use, or pairs that were less exact than their solver thought."""
 

@@ -4,19 +4,18 @@ Pairs converge late and nearly together, so saving only those would lose most of
 restarts the basis only grows, and each of its panels is appended to a file once.
 """
 
-import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
 Record = tuple[np.ndarray, np.ndarray]
-"""A panel, and the coefficients that were found with it."""
+"""A panel, and the coefficients that were found with it, both contiguous."""
 
+DIGEST_BYTES = 16
 INTERVAL = 4.0
 """Seconds between writes. A run that is shorter writes nothing."""
 PATIENCE = 8
@@ -26,21 +25,28 @@ PATIENCE = 8
 class Journal:
     def __init__(self, folder: Path | None, problem: str) -> None:
         """Keep the records of the run that `problem` describes, or with no folder keep none."""
-        name = hashlib.sha256(problem.encode()).hexdigest()[:16]
+        name = xxhash.xxh3_64_hexdigest(problem.encode())
         self._path = folder and folder / f"{name}.basis"
         self._saved = 0
         self._due = time.monotonic() + INTERVAL
 
-    def replay(self) -> Iterator[Record]:
-        """The records of an earlier run, less a last one that was cut short."""
+    def replay(self, blank: Callable[[int], Record]) -> Iterator[Record]:
+        """The records of an earlier run, up to the first that is cut short or damaged.
+
+        `blank` gives arrays of the shapes of each record, to read it into.
+        """
         if self._path is None or not self._path.exists():
             return
         with self._path.open("r+b") as file:
             end = 0
-            with suppress(EOFError, ValueError):
-                while True:
-                    yield np.load(file), np.load(file)
-                    end, self._saved = file.tell(), self._saved + 1
+            while digest := file.read(DIGEST_BYTES):
+                record = blank(self._saved)
+                for array in record:
+                    file.readinto(array.data)
+                if digest != _digest(record):
+                    break
+                end, self._saved = file.tell(), self._saved + 1
+                yield record
             file.truncate(end)
 
     def update(self, records: int, record: Callable[[int], Record]) -> None:
@@ -60,8 +66,8 @@ class Journal:
         # Until a fresh file is whole, the one from before a restart is the better checkpoint.
         target = path if self._saved else path.with_suffix(".partial")
         with target.open("ab" if self._saved else "wb") as file:
-            for array in chain.from_iterable(records):
-                np.save(file, array)
+            for record in records:
+                file.writelines([_digest(record), *(array.data for array in record)])
             if hasattr(os, "posix_fadvise"):  # it is seldom read again, and need not fill the page cache
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         target.replace(path)
@@ -69,3 +75,7 @@ class Journal:
     def start_over(self) -> None:
         """The records so far no longer describe the basis."""
         self._saved = 0
+
+
+def _digest(record: Record) -> bytes:
+    return b"".join(xxhash.xxh3_64_digest(array.data) for array in record)

@@ -26,7 +26,7 @@ class KrylovSpace:
 
         self.basis[:1] = operator.random()
         self._orthonormalise(0)
-        for index, (panel, coefficients) in enumerate(journal.replay()):
+        for index, (panel, coefficients) in enumerate(journal.replay(self._blank)):
             self.basis[index], self.size = self.kernels.upload(panel), index * WIDTH
             self._coefficients(index)[:] = coefficients
 
@@ -84,7 +84,12 @@ class KrylovSpace:
         return self.projected[: (index + 1) * WIDTH, max(index - 1, 0) * WIDTH : index * WIDTH]
 
     def _record(self, index: int) -> Record:
-        return self.kernels.download(self.basis[index]), self._coefficients(index)
+        return self.kernels.download(self.basis[index]), self._coefficients(index).copy()
+
+    def _blank(self, index: int) -> Record:
+        return np.zeros((self.operator.size, WIDTH), self.operator.dtype), np.zeros(
+            self._coefficients(index).shape
+        )
 
     def _orthonormalise(self, index: int) -> np.ndarray:
         """Make a panel orthonormal to itself, V and the locked vectors; return it in the new basis.

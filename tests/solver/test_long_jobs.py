@@ -112,6 +112,7 @@ def test_a_damaged_checkpoint_costs_only_time(work, tmp_path, damage):
             file.unlink()
     work.limit = None
     work.of(REQUEST, Workspace(tmp_path))
+    assert work.spectrum.solvers == ("block",)
     g.assert_right(GRAPH, work.spectrum)
 
 
