@@ -26,6 +26,8 @@ from storage.spectrum import SMALLEST_BOUND, End, Side, Spectrum, end_sizes, res
 from storage.store import Store
 from storage.terminal import progress
 
+SMALLEST_PROBED = 500
+"""Smaller graphs go to LAPACK. In a tiny space the probe is soon left with only rounding errors."""
 CROWDED = 1e-3
 """An end that is narrower than this is probed through a factorisation, if one is cheap."""
 
@@ -81,14 +83,21 @@ def _verify_end(matrix: sp.csr_array, side: Side, end: End, spare: int) -> float
 
         if end.next_value is not None:
             threshold = sign * end.next_value + end.bound
-            operator = EndOperator(matrix, sign, dtype, CpuKernels(), np.random.default_rng())
-            operator.lock([Pairs(vectors, np.arange(k), sign * end.values, residuals)] if k else [])
-            transform = _probe_transform(
-                operator, threshold, (sign * end.values).max(initial=-1), end.bound, spare
-            )
-            complete = transform is not None and nothing_above(threshold, operator, transform)
+            pairs = Pairs(vectors, np.arange(k), sign * end.values, residuals)
+            complete = _holds_all_above(threshold, pairs, matrix, sign, end.bound, spare)
             _expect(complete, f"the {side} end lacks an eigenvalue beyond {end.next_value:.8g}")
     return worst
+
+
+def _holds_all_above(
+    threshold: float, pairs: Pairs, matrix: sp.csr_array, sign: int, bound: float, spare: int
+) -> bool:
+    if matrix.shape[0] < SMALLEST_PROBED:
+        return bool(np.linalg.eigvalsh(sign * matrix.toarray())[-1 - len(pairs)] <= threshold)
+    operator = EndOperator(matrix, sign, precision(bound), CpuKernels(), np.random.default_rng())
+    operator.lock([pairs])
+    transform = _probe_transform(operator, threshold, pairs.values[0], bound, spare)
+    return transform is not None and nothing_above(threshold, operator, transform)
 
 
 def _probe_transform(

@@ -51,6 +51,13 @@ def test_probe_catches_any_removed_pair(longer, graph, side):
             verify(graph, without(longer[graph], side, index))
 
 
+def test_tiny_graphs_are_verified_exactly():
+    pair = solve(g.path(2), Request(1, tol=1e-8)).spectrum
+    assert all(verify(g.path(2), pair).worst_residual < 1e-15 for _ in range(100))
+    with pytest.raises(StoreError, match="the top end lacks an eigenvalue"):
+        verify(g.path(9), without(solve(g.path(9), Request(4)).spectrum, "top", 1))
+
+
 def test_probe_catches_a_value_just_beyond_the_bound(longer):
     spectrum = longer[GRAPH]
     lowered = replace(spectrum.top, next_value=spectrum.top.next_value - 1.2 * spectrum.top.bound)
