@@ -45,10 +45,12 @@ def spectrum_of(
                 return hit
             # A cache that takes no lease will take no entry either, and is reported then.
             with suppress(OSError), waiting():
-                turn.enter_context(cache.lease(graph, request.operator, request.k, request.tol))
+                turn.enter_context(
+                    cache.lease(graph, request.operator, request.k, request.tol, request.sides)
+                )
             if hit := _look_up(graph, request, cache):  # the result of whoever held the lease before
                 return hit
-            start = cache.find_start(graph, request.operator, request.k)
+            start = cache.find_start(graph, request.operator, request.k, request.sides)
         answer = _solve(graph, request, workspace, start)
         with _warning(cache, "The result was not added to the cache"), progress("Adding to the cache"):
             return replace(answer, spectrum=cache.add(graph, answer.spectrum, answer.provenance))
@@ -66,7 +68,7 @@ def waiting() -> AbstractContextManager:
 
 def _look_up(graph: Graph, request: Request, cache: Cache) -> Answer | None:
     with progress("Reading the cache"):
-        found = cache.find(graph, request.operator, request.k, request.tol)
+        found = cache.find(graph, request.operator, request.k, request.tol, request.sides)
     if found is None:
         return None
     cost = {name: found.provenance.get(name) for name in ("solve_seconds", "fallbacks")}
@@ -78,7 +80,10 @@ def _solve(graph: Graph, request: Request, workspace: Workspace | None, start: F
     from eigen_service.pipeline import solve  # with Numba, which a hit has no use for
 
     if start:
-        log.info("Going on from %d cached pairs per end.", len(start.spectrum.top.values))
+        log.info(
+            "Going on from %d cached pairs per end.",
+            max(len(end.values) for end in start.spectrum.ends.values()),
+        )
     started = time.perf_counter()
     try:
         solution = solve(graph, request, workspace, start=start.spectrum if start else None)

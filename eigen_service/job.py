@@ -9,7 +9,7 @@ from typing import Any
 from eigen_service.caching import Status, spectrum_of, waiting
 from eigen_service.cluster import run_on
 from eigen_service.request import Request
-from eigen_service.workspace import Workspace, workspace_beside
+from eigen_service.workspace import URL_WORK, Workspace, drop_forgotten, workspace_beside
 from storage.cache import open_cache
 from storage.cache.entries import key_of
 from storage.folders import folder_for
@@ -87,8 +87,9 @@ def _write(job: Job, out: Place, graph: Graph) -> Status | None:
 @contextmanager
 def _workspace(out: Place, key: str) -> Iterator[Workspace]:
     """Jobs with the same `out` take turns in it."""
-    beside = out.path if isinstance(out, Folder) else folder_for(out.address, "work")
+    beside = out.path if isinstance(out, Folder) else folder_for(out.address, URL_WORK)
     with ExitStack() as stack:
         with waiting():
             workspace = stack.enter_context(workspace_beside(beside, key))
+        drop_forgotten()
         yield workspace

@@ -18,7 +18,7 @@ from eigen_service.survey import Survey
 from eigen_service.workspace import Workspace
 from storage.errors import SolverError
 from storage.graph import Graph
-from storage.spectrum import Certificate, End, Spectrum
+from storage.spectrum import Certificate, End, Side, Spectrum
 from storage.terminal import progress
 
 
@@ -32,7 +32,7 @@ class Solution:
 def solve(
     graph: Graph, request: Request, workspace: Workspace | None = None, start: Spectrum | None = None
 ) -> Solution:
-    """Both ends of the spectrum, or a SolverError if they cannot be certified.
+    """The ends that were asked for, or a SolverError if they cannot be certified.
 
     With a workspace in a folder the work can be resumed, and the vectors may be files in that folder.
     `start` is an earlier spectrum of the same operator, whose pairs need not be found again.
@@ -42,26 +42,26 @@ def solve(
         survey = Survey(graph, request, workspace or Workspace())
         if start:
             survey.seed(start)
-    survey.settle("top", "bottom")
-    top, bottom, error = _assemble(survey)
-    if error > ORTHOGONALITY:
+    survey.settle(*request.sides)
+    ends, error = _assemble(survey)
+    if error > ORTHOGONALITY and len(ends) == 2:
         # The ends meet in one eigenspace, or come close enough for their errors to overlap.
         survey.settle_bottom_behind_top()
-        top, bottom, error = _assemble(survey)
+        ends, error = _assemble(survey)
 
-    if not (error <= ORTHOGONALITY and all((end.residuals <= end.bound).all() for end in (top, bottom))):
-        worst = max(end.residuals.max(initial=0) for end in (top, bottom))
+    if not (error <= ORTHOGONALITY and all((end.residuals <= end.bound).all() for end in ends.values())):
+        worst = max(end.residuals.max(initial=0) for end in ends.values())
         raise SolverError(
             f"The result failed its certificate (residual {worst:.1e}, orthogonality {error:.1e}), "
             "so nothing was stored. Try another --solver."
         )
     certificate = Certificate(error, MISS_PROBABILITY if survey.large else 0.0)
-    spectrum = Spectrum(request.operator, request.k, request.tol, top, bottom, certificate, survey.solvers)
+    spectrum = Spectrum.of(request.operator, request.k, request.tol, ends, certificate, survey.solvers)
     return Solution(spectrum, tuple(survey.fallbacks))
 
 
-def _assemble(survey: Survey) -> tuple[End, End, float]:
-    """The two ends, and how far from orthonormal they are."""
+def _assemble(survey: Survey) -> tuple[dict[Side, End], float]:
+    """The ends, and how far from orthonormal they are."""
     with all_cores(), progress("Assembling and checking the vectors"):
-        top, bottom = survey.end("top"), survey.end("bottom")
-        return top, bottom, orthogonality_bound([cast(Stacked, end.vectors) for end in (top, bottom)])
+        ends = {side: survey.end(side) for side in survey.request.sides}
+        return ends, orthogonality_bound([cast(Stacked, end.vectors) for end in ends.values()])

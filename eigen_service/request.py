@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from math import isfinite
+from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
 from storage.errors import InputError
 
 if TYPE_CHECKING:  # the command line imports this module before it answers --help
     from storage.graph import Operator
+    from storage.spectrum import Sides
 
 OPERATORS = ("gcn", "sym")
 SOLVERS = ("auto", "block", "slepc", "arpack", "dense")
@@ -28,12 +30,16 @@ class Request:
     ranks: int | None = None
     """MPI ranks for SLEPc. None runs it in this process."""
     launcher: str = "mpiexec"
+    sides: "Sides" = ("top", "bottom")
 
     def __post_init__(self) -> None:
-        for name in ("k", "tol", "memory", "ranks"):
+        for name, kind in (("k", Integral), ("tol", Real), ("memory", Real), ("ranks", Integral)):
             value = getattr(self, name)
-            if value is not None and not (isfinite(value) and value > 0):
-                raise InputError(f"--{name} must be above 0, not {value}.")
+            if value is None and name in ("memory", "ranks"):
+                continue
+            if not (isinstance(value, kind) and isfinite(value) and value > 0):  # type: ignore[operator]
+                number = "a whole number" if kind is Integral else "a number"
+                raise InputError(f"--{name} must be {number} above 0, not {value!r}.")
         for name, choices in (("operator", OPERATORS), ("solver", SOLVERS), ("device", DEVICES)):
             if getattr(self, name) not in choices:
                 raise InputError(

@@ -20,7 +20,7 @@ from eigen_service.solvers import dense
 from eigen_service.workspace import Workspace
 from storage.errors import SolverError
 from storage.graph import Graph
-from storage.spectrum import SIDES, End, Side, Spectrum, end_sizes
+from storage.spectrum import End, Side, Spectrum, end_sizes
 from storage.store.chunks import vector_type
 
 log = getLogger(__name__)
@@ -33,7 +33,7 @@ class Survey:
 
     def __init__(self, graph: Graph, request: Request, workspace: Workspace) -> None:
         self.request, self.workspace, self.tol = request, workspace, request.tol
-        self.k = end_sizes(graph.nodes, request.k)
+        self.k = end_sizes(graph.nodes, request.k, request.sides)
         self.memory, self.resident = memory.budget(request.memory), memory.resident(graph)
         memory.require(self.resident, self.memory, f"Holding {graph.name}", "Give it more with --memory.")
         self.reduction = reduction = reduce(graph, request.operator)
@@ -45,10 +45,10 @@ class Survey:
         self._check_room()
         self.exact: list[Source] = [
             *(dense.leading_pair(reduction, component) for component in self.large),
-            *dense.solve(reduction, len(self.large), self.k["top"]),
+            *dense.solve(reduction, len(self.large), max(self.k.values())),
             reduction.twins,
         ]
-        self.findings: dict[Side, dict[int, Findings]] = {side: {} for side in SIDES}
+        self.findings: dict[Side, dict[int, Findings]] = {side: {} for side in self.k}
         self.taken: Ranking | None = None
         """The top end, once the bottom has to keep clear of it."""
         self.rounds = 0
@@ -63,7 +63,7 @@ class Survey:
             memory.require(self.resident + dense.WORKSPACE * size**2, self.memory, what, remedy)
         if self.large:
             rows = len(self.reduction.rows) + int(sizes[: len(self.large)].max())
-            self.workspace.require_disk(2 * request.k * rows * vector_type(request.tol).itemsize)
+            self.workspace.require_disk(len(self.k) * request.k * rows * vector_type(request.tol).itemsize)
         if self.large and not request.ranks:
             vectors = request.k + SMALLEST_BASIS + WORK_VECTORS + 2 * WIDTH
             needed = self.resident + vectors * int(sizes[0]) * solvers.entry_bytes(

@@ -3,6 +3,7 @@
 import json
 import secrets
 import shutil
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -16,8 +17,13 @@ from filelock import BaseFileLock, FileLock, Timeout
 from eigen_service.panels import layout
 from eigen_service.panels.layout import WIDTH, Stacked, panels_for
 from storage.errors import ResourceError
+from storage.folders import user_cache
 
 log = getLogger(__name__)
+
+URL_WORK = "work"
+"""The part of the user's cache folder that holds the workspaces of jobs that write to a URL."""
+RESUMABLE_SECONDS = 7 * 24 * 3600
 
 Kept = tuple[Stacked, np.ndarray]
 """A stack in a workspace, and those of its columns that count."""
@@ -121,11 +127,32 @@ def workspace_beside(out: Path, key: str) -> Iterator[Workspace]:
         shutil.rmtree(root / key, ignore_errors=True)
     finally:
         if not any(file.suffix in (".npy", ".basis") for file in root.rglob("*")):
-            shutil.rmtree(root / key, ignore_errors=True)
-            with suppress(OSError):  # a waiting job has moved in
-                Path(lock.lock_file).unlink(missing_ok=True)
-                root.rmdir()
+            _remove(root, lock)
         lock.release()
+
+
+def drop_forgotten(max_seconds: float | None = None, dry_run: bool = False) -> list[Path]:
+    """Remove this user's workspaces for URLs that no job has come back to, and return them.
+
+    One that lies beside a local store is in plain sight, and is left to its owner.
+    """
+    oldest, dropped = time.time() - (RESUMABLE_SECONDS if max_seconds is None else max_seconds), []
+    for root in (user_cache() / URL_WORK).glob(".*.work"):
+        with suppress(OSError, ValueError):  # a job is running there, or has just cleared up
+            if max(path.stat().st_mtime for path in root.glob("*/**")) < oldest:
+                with FileLock(root / "lock", timeout=0) as lock:
+                    if not dry_run:
+                        _remove(root, lock)
+                    dropped.append(root)
+    return dropped
+
+
+def _remove(root: Path, lock: BaseFileLock) -> None:
+    for folder in root.glob("*/"):
+        shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):  # a waiting job has moved in
+        Path(lock.lock_file).unlink(missing_ok=True)
+        root.rmdir()
 
 
 def _take_turn(root: Path, out: Path) -> BaseFileLock:

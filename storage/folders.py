@@ -1,10 +1,14 @@
 """Where this user's downloads and caches live."""
 
+import errno
 import hashlib
+import os
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
+
+from storage.errors import InputError
 
 
 def expand_home(path: Path | str) -> Path:
@@ -12,6 +16,16 @@ def expand_home(path: Path | str) -> Path:
     with suppress(RuntimeError):
         return Path(path).expanduser()
     return Path(path)
+
+
+def real_path(path: Path) -> Path:
+    """`Path.resolve`, which meets a loop of links with a RuntimeError or, from Python 3.13, with silence."""
+    try:
+        path.stat()
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise InputError(f"{path} leads into a loop of symbolic links. Remove or correct them.") from None
+    return Path(os.path.realpath(path))
 
 
 def user_cache() -> Path:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from storage.folders import real_path
 from storage.owners import ABANDONED_AFTER_SECONDS, Owner
 
 AT_FDCWD = -100
@@ -23,7 +24,7 @@ def publishing(path: Path, may_replace: Callable[[], bool]) -> Iterator[Path]:
 
     If `path` is taken by then, `may_replace` decides which of the two is kept.
     """
-    path = path.resolve()
+    path = real_path(path)
     with scratch_folder(path) as folder:
         _keep_access(path, folder)
         yield folder
@@ -54,7 +55,7 @@ def scratch_folder(path: Path) -> Iterator[Path]:
 
 def restore(path: Path) -> None:
     """Put back the folder that a writer had moved aside when it was stopped."""
-    path = path.resolve()
+    path = real_path(path)
     if not path.exists():
         for folder, _ in _leftovers(path):
             if folder.suffix == ".old":
@@ -64,7 +65,7 @@ def restore(path: Path) -> None:
 
 def tidy(path: Path) -> None:
     """Clear up after writers of `path` that have died."""
-    path = path.resolve()
+    path = real_path(path)
     restore(path)
     for folder, owner in _leftovers(path):
         with suppress(OSError):

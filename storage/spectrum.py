@@ -1,5 +1,6 @@
 """The two ends of a spectrum, and the rules that say how exact they are."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -8,7 +9,8 @@ import numpy as np
 from storage.graph import Operator
 
 Side = Literal["top", "bottom"]
-SIDES: tuple[Side, Side] = ("top", "bottom")
+Sides = tuple[Side, ...]
+SIDES: Sides = ("top", "bottom")
 
 SMALLEST_BOUND = 1e-9
 
@@ -63,14 +65,33 @@ class Spectrum:
     certificate: Certificate
     solvers: tuple[str, ...]
     """The names of the solvers that ran."""
+    sides: Sides = SIDES
+    """The ends that were asked for. Any other holds no pairs, and says nothing of the graph."""
+
+    @staticmethod
+    def of(
+        operator: Operator,
+        k: int,
+        tol: float,
+        ends: Mapping[Side, End],
+        certificate: Certificate,
+        solvers: tuple[str, ...],
+    ) -> "Spectrum":
+        """A spectrum of one end or both."""
+        nodes = next(iter(ends.values())).vectors.shape[0]
+        unasked = End(np.empty(0), np.empty((nodes, 0), np.float32), np.empty(0), tol, None)
+        top, bottom = (ends.get(side, unasked) for side in SIDES)
+        return Spectrum(operator, k, tol, top, bottom, certificate, solvers, tuple(ends))
 
     @property
     def ends(self) -> dict[Side, End]:
-        return {"top": self.top, "bottom": self.bottom}
+        return {side: getattr(self, side) for side in self.sides}
 
 
-def end_sizes(nodes: int, k: int) -> dict[Side, int]:
-    """How many pairs each end gets: k, or half of the spectrum each where the ends would overlap."""
+def end_sizes(nodes: int, k: int, sides: Sides = SIDES) -> dict[Side, int]:
+    """How many pairs each end gets: k, or half of the spectrum each where two ends would overlap."""
+    if len(sides) == 1:
+        return {sides[0]: min(k, nodes)}
     return {"top": min(k, (nodes + 1) // 2), "bottom": min(k, nodes // 2)}
 
 
@@ -78,6 +99,14 @@ def residual_bound(tol: float, width: float) -> float:
     """The residual that an end must reach, given the distance `width` from its first value to the first
     different value past the cut. A fixed tolerance would pass mixtures of neighbours on a crowded end."""
     return max(min(tol, 1e-3 * width), SMALLEST_BOUND)
+
+
+def sign_reference(nodes: int) -> np.ndarray:
+    """An (n, 1) vector, with which every eigenvector is given a positive product.
+
+    Unlike the sign of its largest entry, that does not hang on rounding errors when the graph is symmetric.
+    """
+    return np.random.default_rng(0).random((nodes, 1))
 
 
 def eigenspaces(values: np.ndarray, bound: float) -> np.ndarray:

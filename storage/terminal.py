@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from storage.errors import EigenError
 
@@ -18,8 +19,25 @@ if TYPE_CHECKING:
 PACKAGES = ("eigen_service", "storage", "trainer")
 
 
+class Address(click.types.StringParamType):
+    """A folder or a URL, which `click.Path` would spoil. The shell completes it as a folder."""
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        return [CompletionItem(incomplete, type="dir")]
+
+
 class Commands(click.Group):
     """A command group that prints the packages' notices, and turns expected failures into one line."""
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        """Whatever a command calls `store` is an address."""
+        command = super().get_command(ctx, name)
+        for parameter in command.params if command else ():
+            if parameter.name == "store" and parameter.type is click.STRING:
+                parameter.type = Address()
+        return command
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # not every locale has ≤, nor is every file name UTF-8

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from eigen_service.cli import options
 from eigen_service.cli.summary import count
+from storage.errors import InputError
 
 if TYPE_CHECKING:
+    from storage.cache import Cache
     from storage.cache.upkeep import Finding
 
 dry_run = click.option("--dry-run", is_flag=True, help="Say what would be removed, and remove nothing.")
@@ -25,9 +28,9 @@ def cache() -> None:
 @options.as_json
 def ls(cache: str | None, as_json: bool) -> None:
     """List the entries, the most recently used last."""
-    from storage.cache import open_cache, upkeep
+    from storage.cache import upkeep
 
-    opened = open_cache(cache)
+    opened = _existing(cache)
     rows = [upkeep.describe(entry) for entry in upkeep.entries(opened)]
     size, saved = (sum(row[name] for row in rows) for name in ("bytes", "saved_seconds"))
     if as_json:
@@ -40,14 +43,15 @@ def ls(cache: str | None, as_json: bool) -> None:
 
 @cache.command()
 @click.argument("names", nargs=-1, required=True, metavar="ID_OR_GRAPH...")
+@click.option("--all-users", is_flag=True, help="Let a graph's name stand for other users' entries too.")
 @options.cache
 @dry_run
 @options.as_json
-def rm(names: tuple[str, ...], cache: str | None, dry_run: bool, as_json: bool) -> None:
-    """Remove entries by id, or all those of a graph by its name. Stores made from them stay whole."""
-    from storage.cache import open_cache, upkeep
+def rm(names: tuple[str, ...], all_users: bool, cache: str | None, dry_run: bool, as_json: bool) -> None:
+    """Remove entries by id, or your own by their graph's name. Stores made from them stay whole."""
+    from storage.cache import upkeep
 
-    _remove(upkeep.named(open_cache(cache), names), dry_run, as_json)
+    _remove(upkeep.named(_existing(cache), names, all_users), dry_run, as_json)
 
 
 @cache.command()
@@ -59,10 +63,13 @@ def rm(names: tuple[str, ...], cache: str | None, dry_run: bool, as_json: bool) 
 def prune(
     max_size: int | None, older_than: float | None, cache: str | None, dry_run: bool, as_json: bool
 ) -> None:
-    """Remove damaged entries and the files of dead writers, and then entries by age and size."""
-    from storage.cache import open_cache, upkeep
+    """Remove damaged entries and what dead jobs have left, and then entries by age and size."""
+    from eigen_service.workspace import drop_forgotten
+    from storage.cache import upkeep
 
-    opened = open_cache(cache)
+    opened = _existing(cache)
+    for folder in drop_forgotten(older_than, dry_run):
+        click.echo(f"{_verb(dry_run)} the working files of a stopped job: {folder}", err=True)
     _remove(upkeep.to_prune(opened, max_size, older_than), dry_run, as_json)
     if not dry_run:
         upkeep.drop_expired_leases(opened)
@@ -73,9 +80,9 @@ def prune(
 @options.as_json
 def verify(cache: str | None, as_json: bool) -> None:
     """Check every file of every entry against its checksum, and set damaged entries aside."""
-    from storage.cache import open_cache, upkeep
+    from storage.cache import upkeep
 
-    checked = list(upkeep.verify(open_cache(cache)))
+    checked = list(upkeep.verify(_existing(cache)))
     damaged = [{"id": entry.id, "fault": fault} for entry, fault in checked if fault]
     if as_json:
         click.echo(json.dumps({"checked": len(checked), "damaged": damaged}))
@@ -89,16 +96,35 @@ def verify(cache: str | None, as_json: bool) -> None:
         )
 
 
+def _existing(address: str | None) -> "Cache":
+    """A mistyped address must not pass for an empty cache. Only a folder can be known not to exist, and
+    that of EIGEN_CACHE may be waiting for its first entry."""
+    from storage.cache import open_cache
+    from storage.places import Folder
+
+    opened = open_cache(address)
+    typed = click.get_current_context().get_parameter_source("cache") is ParameterSource.COMMANDLINE
+    if isinstance(opened.place, Folder) and typed and not opened.place.path.is_dir():
+        raise InputError(f"There is no cache at {opened}: it is not a folder. Check --cache.")
+    if address and not opened.shelves.files():
+        click.echo(f"Nothing is cached at {opened}. If that is unexpected, check the address.", err=True)
+    return opened
+
+
+def _verb(dry_run: bool) -> str:
+    return "Would remove" if dry_run else "Removed"
+
+
 def _remove(findings: Sequence["Finding"], dry_run: bool, as_json: bool) -> None:
     from storage.cache import upkeep
 
     rows: dict[Finding, dict[str, Any]] = {
         finding: {**upkeep.describe(finding.entry), "why": finding.why} for finding in findings
     }
-    verb = "Would remove" if dry_run else "Removed"
+    verb = _verb(dry_run)
     for finding in findings if dry_run else upkeep.remove(findings):
         row = rows[finding]
-        what = f" {row['graph']}, k={row['k']}," if row["graph"] else ""
+        what = f" {row['graph']}, k={row['k']}, by {row['user']}," if row["graph"] else ""
         if not as_json:
             click.echo(f"{verb} {row['id']}:{what} {_size(row['bytes'])} ({row['why']})")
     size = sum(row["bytes"] for row in rows.values())
@@ -111,6 +137,7 @@ def _remove(findings: Sequence["Finding"], dry_run: bool, as_json: bool) -> None
 def _columns(row: dict[str, Any]) -> dict[str, Any]:
     return {
         **{name: row[name] for name in ("id", "graph", "operator", "k", "tol")},
+        "ends": row["ends"] and "+".join(row["ends"]),
         "size": _size(row["bytes"]),
         "who": row["user"] and f"{row['user']}@{row['host']}",
         "when (UTC)": row["created"] and row["created"][:16].replace("T", " "),

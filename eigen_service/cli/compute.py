@@ -10,6 +10,7 @@ from eigen_service.cli import options
 from eigen_service.cli.sources import Sources, graph_sources
 from eigen_service.cli.summary import describe
 from eigen_service.request import DEVICES, OPERATORS, SOLVERS, Request
+from storage.terminal import Address
 
 if TYPE_CHECKING:
     from eigen_service.job import Outcome
@@ -26,6 +27,7 @@ def _choice(names: tuple[str, ...]) -> dict[str, Any]:
 @click.option("--k", type=click.IntRange(min=1), required=True, help="Eigenpairs at each end.")
 @click.option(
     "--out",
+    type=Address(),
     metavar="DIR_OR_URL",
     help="The store, or a folder of stores for several data sets.  [default: eig.zarr, or here]",
 )

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from storage.terminal import Address
+
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600, "w": 7 * 24 * 3600}
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -19,6 +21,7 @@ data_root = click.option(
 )
 cache = click.option(
     "--cache",
+    type=Address(),
     metavar="DIR_OR_URL",
     envvar="EIGEN_CACHE",
     show_envvar=True,

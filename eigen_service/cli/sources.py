@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from eigen_service.cli import options
 
@@ -25,7 +26,12 @@ def graph_sources(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options, and pass the command their meaning as `sources`."""
 
     @click.option(
-        "--dataset", "names", multiple=True, metavar="NAME", help="A public graph; may be repeated."
+        "--dataset",
+        "names",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=_dataset_names,
+        help="A public graph; may be repeated.",
     )
     @options.data_root
     @click.option("--edges", type=FILE, help="Your own graph: an edge list or an adjacency matrix.")
@@ -59,6 +65,13 @@ def graph_sources(command: Callable[..., None]) -> Callable[..., None]:
 
 def _column(flag: str, help: str, *name: str, multiple: bool = False) -> Callable[[Any], Any]:
     return click.option(flag, *name, metavar="COLUMN", multiple=multiple, help=help)
+
+
+def _dataset_names(context: click.Context, option: click.Parameter, typed: str) -> list[CompletionItem]:
+    from storage.datasets.registry import SOURCES
+
+    names = [name for name in SOURCES if name.startswith(typed.lower())]
+    return [CompletionItem(name, help=SOURCES[name].description) for name in names]
 
 
 def _check_usage(names: tuple[str, ...], given: dict[str, Any]) -> None:

@@ -16,7 +16,7 @@ from storage.graph import Graph, Operator
 from storage.owners import Owner
 from storage.places import Folder, Place, locate
 from storage.places.lease import lease
-from storage.spectrum import Spectrum
+from storage.spectrum import SIDES, Sides, Spectrum
 from storage.store import MappedVectors, Store
 from storage.store.builder import write_files
 from storage.store.destination import graph_bytes
@@ -51,41 +51,48 @@ class Cache:
     def shelves(self) -> Place:
         return self.place / VERSION_FOLDER
 
-    def find(self, graph: Graph, operator: Operator, k: int, tol: float) -> Found | None:
+    def find(
+        self, graph: Graph, operator: Operator, k: int, tol: float, sides: Sides = SIDES
+    ) -> Found | None:
         """The answer from the smallest entry that has it, so that later, larger ones do not change it."""
-        for entry, store in self._ready(graph, operator):
+        for entry, store in self._ready(graph, operator, sides):
             with _passing_over_faults(entry):
-                if spectrum := serving.answer(store.spectrum, k, tol):
+                if spectrum := serving.answer(store.spectrum, k, tol, sides):
                     found = Found(_held(spectrum), store.provenance)
                     entry.record_hit(k)
                     return found
         return None
 
-    def find_start(self, graph: Graph, operator: Operator, k: int) -> Found | None:
+    def find_start(self, graph: Graph, operator: Operator, k: int, sides: Sides = SIDES) -> Found | None:
         """The most pairs, and then the most exact ones, that a solve for `k` could start from."""
-        ready = self._ready(graph, operator)
+        ready = self._ready(graph, operator, sides)
         for entry, store in sorted(
             ready, key=lambda pair: (-min(pair[1].spectrum.k, k), pair[1].spectrum.tol)
         ):
             with _passing_over_faults(entry):
-                return Found(_held(serving.starting_point(store.spectrum, k)), store.provenance)
+                return Found(_held(serving.starting_point(store.spectrum, k, sides)), store.provenance)
         return None
 
-    def lease(self, graph: Graph, operator: Operator, k: int, tol: float) -> AbstractContextManager[None]:
+    def lease(
+        self, graph: Graph, operator: Operator, k: int, tol: float, sides: Sides = SIDES
+    ) -> AbstractContextManager[None]:
         """Wait until nobody else is solving this graph, or until an entry answers the request.
 
         That only saves work: `add` is safe without it.
         """
         return lease(
-            self.shelves / key_of(graph.fingerprint, operator) / LEASES,
+            self.shelves / key_of(graph.fingerprint, operator, sides) / LEASES,
             lambda holder: log.info("Waiting for %s, who is computing this graph's spectrum.", holder),
-            lambda: any(serving.answer(store.spectrum, k, tol) for _, store in self._ready(graph, operator)),
+            lambda: any(
+                serving.answer(store.spectrum, k, tol, sides)
+                for _, store in self._ready(graph, operator, sides)
+            ),
         )
 
     def add(self, graph: Graph, spectrum: Spectrum, provenance: Mapping[str, Any]) -> Spectrum:
         """Publish a new entry, and return the same spectrum in the form that is cheapest to copy."""
         self._check_room(graph, spectrum)
-        key, writer = key_of(graph.fingerprint, spectrum.operator), Owner.new()
+        key, writer = key_of(graph.fingerprint, spectrum.operator, spectrum.sides), Owner.new()
         place = self.shelves / key / str(writer)
         about = {"name": graph.name, "nodes": graph.nodes, "edges": graph.edges}
         try:
@@ -102,14 +109,14 @@ class Cache:
                 return _held(read_store(place).spectrum)
         return spectrum
 
-    def _ready(self, graph: Graph, operator: Operator) -> list[tuple[Entry, Store]]:
-        """The graph's entries: the smallest first, and among equals the oldest."""
-        key = key_of(graph.fingerprint, operator)
+    def _ready(self, graph: Graph, operator: Operator, sides: Sides) -> list[tuple[Entry, Store]]:
+        """The graph's entries that hold these ends: the smallest first, and among equals the oldest."""
         ready = []
-        for entry in entries_among((self.shelves / key).files(), self.shelves, key):
-            if entry.is_ready:
-                with _passing_over_faults(entry):
-                    ready.append((entry, entry.open()))
+        for key in {key_of(graph.fingerprint, operator, held) for held in (sides, SIDES)}:
+            for entry in entries_among((self.shelves / key).files(), self.shelves, key):
+                if entry.is_ready:
+                    with _passing_over_faults(entry):
+                        ready.append((entry, entry.open()))
         return sorted(ready, key=lambda pair: (pair[1].spectrum.k, pair[1].provenance["created"], pair[0].id))
 
     def _check_room(self, graph: Graph, spectrum: Spectrum) -> None:

@@ -18,6 +18,7 @@ from storage.graph import Operator
 from storage.owners import ABANDONED_AFTER_SECONDS, Owner
 from storage.places import FileInfo, Place
 from storage.places.folder import PARTIAL
+from storage.spectrum import SIDES, Sides
 from storage.store.manifest import LAYOUT, METADATA, Attributes, read_attributes
 from storage.store.reader import Store, read_store
 
@@ -25,20 +26,21 @@ SET_ASIDE = "set-aside"
 REMOVING = "removing"
 HIT = re.compile(r"hits/(\d+)\.[0-9a-f]{8}")
 OWN_FILE = re.compile(rf"({LAYOUT.pattern}|{SET_ASIDE}|{REMOVING}|{HIT.pattern})({PARTIAL})?")
-KEY = re.compile(r"[0-9a-f]{32}-[a-z]+")
+KEY = re.compile(r"[0-9a-f]{32}-[a-z]+(-top|-bottom)?")
 
 State = Literal["ready", "damaged", "writing", "abandoned"]
 
 
-def key_of(fingerprint: str, operator: Operator) -> str:
-    return f"{fingerprint[:32]}-{operator}"
+def key_of(fingerprint: str, operator: Operator, sides: Sides = SIDES) -> str:
+    """A single end has a key of its own, which releases that expect both ends pass over."""
+    return "-".join([fingerprint[:32], operator, *(() if sides == SIDES else sides)])
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
     shelves: Place
     key: str
-    """Names the shelf that holds all entries for one graph and operator."""
+    """Names the shelf that holds all entries for one graph, operator and choice of ends."""
     writer: Owner
     files: Mapping[str, FileInfo]
     """Only those that the cache itself makes."""
@@ -93,7 +95,7 @@ class Entry:
 
     def open(self) -> Store:
         store = read_store(self.place)
-        if key_of(store.fingerprint, store.spectrum.operator) != self.key:
+        if key_of(store.fingerprint, store.spectrum.operator, store.spectrum.sides) != self.key:
             raise StoreError("it belongs to another graph or operator")
         return store
 

@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from storage.spectrum import SMALLEST_BOUND, End, Spectrum, end_sizes, residual_bound
+from storage.spectrum import SIDES, SMALLEST_BOUND, End, Sides, Spectrum, end_sizes, residual_bound
 from storage.store import MappedVectors
 from storage.store.chunks import vector_type
 
@@ -13,33 +13,36 @@ ROUNDING = float(np.finfo(np.float32).eps)
 """The most that rounding to float32 adds to a unit vector's residual, or to its product with another."""
 
 
-def answer(stored: Spectrum, k: int, tol: float) -> Spectrum | None:
+def answer(stored: Spectrum, k: int, tol: float, sides: Sides = SIDES) -> Spectrum | None:
     """The part of `stored` that is a certified answer to `k` and `tol`, if it has one."""
-    sizes = end_sizes(stored.top.vectors.shape[0], k)
-    ends = []
-    for side, end in stored.ends.items():
-        if len(end.values) < sizes[side]:
+    ends = {}
+    for side, size in end_sizes(stored.top.vectors.shape[0], k, sides).items():
+        if len((end := stored.ends[side]).values) < size:
             return None
-        if len(end.values) == sizes[side] and tol == stored.tol:
-            ends.append(end)
+        if len(end.values) == size and tol == stored.tol:
+            ends[side] = end
             continue
-        part = _leading(end, sizes[side], _bound(end, sizes[side], tol))
+        part = _leading(end, size, _bound(end, size, tol))
         probed = stored.certificate.miss_probability > 0
         if (part.residuals > part.bound).any() or (probed and not _is_complete(part, end)):
             return None
-        ends.append(_rounded(part))
-    top, bottom = ends
+        ends[side] = _rounded(part)
     certificate = stored.certificate
-    if (top.vectors.dtype, bottom.vectors.dtype) != (stored.top.vectors.dtype, stored.bottom.vectors.dtype):
+    if any(end.vectors.dtype != stored.ends[side].vectors.dtype for side, end in ends.items()):
         certificate = replace(certificate, orthogonality=certificate.orthogonality + ROUNDING)
-    return replace(stored, k=k, tol=tol, top=top, bottom=bottom, certificate=certificate)
+    return Spectrum.of(stored.operator, k, tol, ends, certificate, stored.solvers)
 
 
-def starting_point(stored: Spectrum, k: int) -> Spectrum:
+def starting_point(stored: Spectrum, k: int, sides: Sides = SIDES) -> Spectrum:
     """Those pairs of `stored` that a solve for `k` can use, as exact as they are."""
-    sizes = end_sizes(stored.top.vectors.shape[0], min(k, stored.k))
-    top, bottom = (_leading(end, sizes[side], end.bound) for side, end in stored.ends.items())
-    return replace(stored, k=min(k, stored.k), top=top, bottom=bottom)
+    ends = {
+        side: _leading(end, min(k, len(end.values)), end.bound)
+        for side, end in stored.ends.items()
+        if side in sides
+    }
+    return Spectrum.of(
+        stored.operator, min(k, stored.k), stored.tol, ends, stored.certificate, stored.solvers
+    )
 
 
 def _leading(end: End, size: int, bound: float) -> End:

@@ -6,13 +6,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from logging import getLogger
 from typing import Any
 
 from storage.cache.cache import LEASES, Cache
 from storage.cache.entries import KEY, SET_ASIDE, Entry, entries_among
 from storage.errors import InputError, StoreError, reason
+from storage.owners import user_name
 from storage.places import FileInfo
 from storage.places.lease import Claim
+
+log = getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ def describe(entry: Entry) -> dict[str, Any]:
         "graph": graph.get("name"),
         **{name: graph.get(name) for name in ("nodes", "edges")},
         **{name: about.get(name) for name in ("fingerprint", "operator", "k", "tol")},
+        "ends": list(about["ends"]) if about else None,
         "bytes": entry.bytes,
         **{name: provenance.get(name) for name in ("user", "host", "created", "solve_seconds")},
         "last_used": datetime.fromtimestamp(entry.last_used, UTC).isoformat(timespec="seconds"),
@@ -50,16 +55,29 @@ def describe(entry: Entry) -> dict[str, Any]:
     }
 
 
-def named(cache: Cache, names: Sequence[str]) -> list[Finding]:
-    """The entries with these ids or graph names. A name that matches none is an error."""
-    labels = {
-        entry: {entry.id, (describe(entry)["graph"] or entry.id).casefold()} for entry in entries(cache)
-    }
+def named(cache: Cache, names: Sequence[str], all_users: bool = False) -> list[Finding]:
+    """The entries with these ids, and this user's own with these graph names, since many graphs are called
+    `edges`. A name that gives none is an error."""
+    rows = {entry: describe(entry) for entry in entries(cache)}
+    chosen: dict[Entry, None] = {}
     for name in names:
-        if not any(name.casefold() in each for each in labels.values()):
+        wanted = name.casefold()
+        matches = [
+            entry
+            for entry, row in rows.items()
+            if wanted in (entry.id, (row["graph"] or entry.id).casefold())
+        ]
+        if not matches:
             raise InputError(f"{cache} has no entry or graph {name!r}. `eigen-service cache ls` lists them.")
-    wanted = {name.casefold() for name in names}
-    return [Finding(entry, "asked for") for entry, each in labels.items() if each & wanted]
+        spared = [e for e in matches if not all_users and e.id != wanted and rows[e]["user"] != user_name()]
+        owners = ", ".join(sorted({str(rows[entry]["user"]) for entry in spared}))
+        remedy = "Give their ids, or --all-users, to remove them."
+        if spared == matches:
+            raise InputError(f"The entries for {name!r} were computed by {owners}. {remedy}")
+        if spared:
+            log.info("The entries for %r that were computed by %s are kept. %s", name, owners, remedy)
+        chosen |= dict.fromkeys(entry for entry in matches if entry not in spared)
+    return [Finding(entry, "asked for") for entry in chosen]
 
 
 def verify(cache: Cache) -> Iterator[tuple[Entry, str | None]]:

@@ -12,6 +12,8 @@ from storage.readers.table import Table
 
 SAMPLE = 1000
 """The rows that show what kind of thing a column holds."""
+MIRRORED = 10
+"""So many rows whose reverses are listed too suggest a list of both directions, like PyG's."""
 
 log = logging.getLogger(__name__)
 
@@ -41,14 +43,22 @@ def starts_with_header(table: Table) -> bool:
 
 
 def _are_column_numbers(table: Table, below: list[pa.ChunkedArray]) -> bool:
-    """pandas heads unnamed columns 0, 1, …, and very many lists start with the edge 0, 1."""
+    """pandas heads unnamed columns 0, 1, …, and very many lists start with the edge 0, 1.
+
+    Above integers the two are the same bytes. But a list starts with that edge for a reason: it is sorted,
+    or its nodes are numbered as they come. If the rows below do not carry on from it, the user is asked.
+    """
     samples = [column[:SAMPLE].to_pylist() for column in below]
     unlike = [not any(re.fullmatch(r"-?\d+", value) for value in sample) for sample in samples]
     if all(unlike[:2]) or (any(unlike[2:]) and len(table) > 10):
         return True
-    if not table.spreadsheet or _has_edge("0", "1", *below[:2]):
+    ends = below[:2]
+    if not table.spreadsheet or _has_row("0", "1", *ends) or _has_row("1", "0", *ends):
         return False
-    if not any(_occurs(node, below[:2]) for node in "012"):
+    rows = list(zip(*samples[:2], strict=True))[:MIRRORED]
+    carries_on = not {"0", "1", "2"}.isdisjoint(rows[0])
+    both_ways = len(rows) == MIRRORED and all(_has_row(target, source, *ends) for source, target in rows)
+    if both_ways or not carries_on:
         raise _undecided(table)
     log.warning(
         "%s is read as the edge from 0 to 1. If pandas wrote it as column names, give --header.",
@@ -61,8 +71,8 @@ def _occurs(value: str, columns: list[pa.ChunkedArray]) -> bool:
     return any(pc.index(column, value).as_py() >= 0 for column in columns)
 
 
-def _has_edge(one: str, other: str, source: pa.ChunkedArray, target: pa.ChunkedArray) -> bool:
-    return any(_occurs(b, [target.filter(pc.equal(source, a))]) for a, b in ((one, other), (other, one)))
+def _has_row(one: str, other: str, source: pa.ChunkedArray, target: pa.ChunkedArray) -> bool:
+    return _occurs(other, [target.filter(pc.equal(source, one))])
 
 
 def _undecided(table: Table) -> InputError:

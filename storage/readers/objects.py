@@ -1,5 +1,6 @@
 """Graphs already in memory. They are told by their attributes, so torch and NetworkX stay unloaded."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,20 @@ def as_graph(thing: Any, merge: Merge | None = None) -> Graph:
 
     Node i is the caller's node i, or the i-th that NetworkX lists. `merge` combines unequal repeated weights.
     """
+    graph = edges_only(thing, merge)
+    return _with_node_data(graph, thing.to_dict()) if hasattr(thing, "edge_stores") else graph
+
+
+def node_ids(thing: Any, graph: Graph) -> np.ndarray:
+    """What the caller calls each node of `thing`. NetworkX nodes stay the objects that they are."""
+    if graph.ids is None:
+        return np.arange(graph.nodes)
+    are_objects = graph.ids.dtype == object and hasattr(thing, "is_multigraph")
+    return np.fromiter(thing, object) if are_objects else graph.ids
+
+
+def edges_only(thing: Any, merge: Merge | None = None) -> Graph:
+    """`as_graph`, without a look at the features, labels and masks of a `Data`."""
     if isinstance(thing, Graph):
         return thing
     if sp.issparse(thing):
@@ -71,11 +86,14 @@ def _from_pyg(data: Any, merge: Merge | None) -> Graph:
     weights = _array(fields["edge_weight"]).ravel() if "edge_weight" in fields else None
     if weights is not None and len(weights) != ends.shape[1]:
         raise InputError(f"edge_weight has {len(weights):,} values for {ends.shape[1]:,} edges.")
-    adjacency = simplify(nodes, ends[0], ends[1], weights, merge=merge).adjacency
-    features = _features(fields["x"], nodes) if "x" in fields and nodes else None
-    labels = _labels(fields.get("y"), nodes)
+    return Graph(simplify(nodes, ends[0], ends[1], weights, merge=merge).adjacency)
+
+
+def _with_node_data(graph: Graph, fields: dict[str, Any]) -> Graph:
+    features = _features(fields["x"], graph.nodes) if "x" in fields else None
+    labels = _labels(fields.get("y"), graph.nodes)
     splits = None if labels is None else _splits(fields, labels)
-    return Graph(adjacency, features=features, labels=labels, splits=splits)
+    return replace(graph, features=features, labels=labels, splits=splits)
 
 
 def _features(x: Any, nodes: int) -> np.ndarray | sp.csr_array:

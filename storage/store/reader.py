@@ -57,12 +57,11 @@ class Store:
     @cached_property
     def spectrum(self) -> Spectrum:
         about = self._attributes
-        return Spectrum(
+        return Spectrum.of(
             operator=about["operator"],
             k=about["k"],
             tol=about["tol"],
-            top=self._end("top"),
-            bottom=self._end("bottom"),
+            ends={side: self._end(side) for side in SIDES if side in about["ends"]},
             certificate=Certificate(**about["certificate"]),
             solvers=tuple(about["solvers"]),
         )
@@ -79,7 +78,7 @@ class Store:
         return {
             **about["graph"],
             **{key: about[key] for key in ("fingerprint", "operator", "k", "tol")},
-            **{side: _describe(self.spectrum.ends[side]) for side in SIDES},
+            **{side: _describe(end) for side, end in self.spectrum.ends.items()},
             **{key: about[key] for key in ("certificate", "solvers", "format_version", "provenance")},
             "bytes": listed + len(self._files.root.read(METADATA)),
         }

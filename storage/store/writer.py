@@ -10,7 +10,7 @@ from storage.graph import Graph
 from storage.packing import describe, pack
 from storage.places import Bucket, Folder, Place, locate
 from storage.publishing import publishing
-from storage.spectrum import Spectrum
+from storage.spectrum import SIDES, Spectrum
 from storage.store.builder import write_files
 from storage.store.destination import Request, check_room, finished_store
 from storage.store.manifest import Attributes, write_attributes
@@ -29,6 +29,8 @@ def write_store(
 
     The checks of `check_destination` are made again, since a solve takes long enough for things to change.
     """
+    if spectrum.sides != SIDES:
+        raise StoreError("A store holds both ends of a spectrum, and this one has a single end.")
     place, request = locate(address), Request(graph, spectrum.operator, spectrum.k, spectrum.tol)
 
     def may_replace() -> bool:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -13,7 +14,9 @@ import pytest
 
 from eigen_service.job import Job, run, run_all
 from eigen_service.request import Request
+from eigen_service.workspace import URL_WORK, workspace_beside
 from storage.cache import open_cache, upkeep
+from storage.folders import folder_for
 from storage.store import open_store
 from tests.cache.examples import (
     EIGEN_SERVICE,
@@ -102,6 +105,50 @@ def test_ls_rm_verify_and_prune(compute):
     assert f"{large['id']}: zarr.json" in command("cache", "verify", code=1).stdout
     assert [row["why"] for row in as_json("cache", "prune")["removed"]] == ["damaged"]
     assert_right_store("eig.zarr", 12)
+
+
+@pytest.mark.parametrize("action", ["ls", "verify", "prune", "rm cora"])
+def test_a_mistyped_cache_is_not_an_empty_one(action, tmp_path):
+    assert "no cache at" in command("cache", *action.split(), "--cache", tmp_path / "typo", code=1).stderr
+
+
+def test_an_address_where_nothing_is_cached_is_pointed_out(tmp_path, monkeypatch):
+    monkeypatch.setenv("EIGEN_CACHE", str(tmp_path / "new"))
+    assert "check the address" in command("cache", "ls").stderr
+
+
+def test_a_name_removes_only_ones_own_entries(compute, monkeypatch):
+    for user, k in (("ann", 4), ("bob", 8), ("cy", 12)):
+        monkeypatch.setenv("LOGNAME", user)
+        compute(k)
+    assert "computed by ann, bob are kept" in command("cache", "rm", "random").stderr
+    assert "--all-users" in command("cache", "rm", "random", code=1).stderr
+    ann, bob = sorted(as_json("cache", "ls")["entries"], key=lambda row: row["k"])
+    assert "by ann" in command("cache", "rm", ann["id"]).stdout
+    assert [row["id"] for row in as_json("cache", "rm", "random", "--all-users")["removed"]] == [bob["id"]]
+
+
+def test_forgotten_work_for_urls_is_pruned(compute):
+    def stopped(name, days):
+        with workspace_beside(folder_for(name, URL_WORK), "key") as workspace:
+            folder = workspace.folder
+            (folder / "vectors.npy").touch()
+            os.utime(folder, (time.time() - days * 24 * 3600,) * 2)
+            assert not command("cache", "prune").stderr  # it is still running
+            raise InterruptedError(folder.parent)
+
+    def left_by(name, days):
+        with pytest.raises(InterruptedError) as stop:
+            stopped(name, days)
+        return stop.value.args[0]
+
+    recent, old = left_by("s3://b/recent", 2), left_by("s3://b/old", 9)
+    assert str(old) in command("cache", "prune", "--dry-run").stderr
+    assert old.exists()
+    compute(4)
+    assert (old.exists(), recent.exists()) == (False, True)
+    command("cache", "prune", "--older-than", "1d")
+    assert not recent.exists()
 
 
 @pytest.mark.parametrize(

@@ -128,6 +128,25 @@ def test_bad_input_gets_one_line_and_changes_nothing(line, status, cause):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "info loop",
+        "verify loop/eig.zarr",
+        "compute --edges edges.txt --k 3 --out loop",
+        "compute --edges edges.txt --k 3 --out loop/eig.zarr",
+        "compute --edges loop --k 3",
+        "cache ls --cache loop",
+    ],
+)
+def test_a_loop_of_links_is_named(line):
+    Path("loop").symlink_to("loop")
+    result = run(line)
+    assert result.exit_code
+    assert result.stderr.splitlines()[-1].startswith("Error: ")
+    assert "loop" in result.stderr
+
+
 def test_help_imports_nothing_heavy():
     heavy = {"numpy", "dask", "numba", "zarr", "torch"}
     script = f"import sys, eigen_service.cli; print(*{heavy} & set(sys.modules))"

@@ -104,6 +104,19 @@ def test_a_first_row_of_0_and_1_among_whole_numbers(read, caplog):
         read("0,1\n100,200\n")
 
 
+def test_the_column_numbers_of_pandas_above_rows_that_do_not_carry_on(read):
+    edges = [edge for edge in KARATE.edges if edge != (0, 1)]
+    both_ways = sorted(edges + [edge[::-1] for edge in edges])
+    for rows in (edges[::-1], both_ways):
+        content = pd.DataFrame(rows).to_csv(index=False)
+        with pytest.raises(InputError, match="could be a header or an edge"):
+            read(content)
+        assert set(edges_of(read(content, header=True))) == set(edges)
+    assert set(edges_of(read(pd.DataFrame(KARATE.edges).to_csv(index=False, header=False)))) == set(
+        KARATE.edges
+    )
+
+
 @pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
 @pytest.mark.parametrize("header", ["source target weight", "a comment"])
 def test_what_numpy_writes(tmp_path, delimiter, header):

@@ -1,0 +1,117 @@
+"""The spectrum of a graph that is already in memory, for callers in Python."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from eigen_service import tiny
+from eigen_service.caching import Status, spectrum_of
+from eigen_service.request import Request
+from storage.adjacency import Merge
+from storage.cache import Cache, open_cache
+from storage.errors import EigenError, InputError
+from storage.graph import Graph, Operator
+from storage.readers.objects import edges_only, node_ids
+from storage.spectrum import SIDES, End, Sides, Spectrum
+
+ENDS: dict[str, Sides] = {"both": SIDES, "top": ("top",), "bottom": ("bottom",)}
+
+
+@dataclass(frozen=True, eq=False)
+class EndInMemory(End):
+    vectors: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Eigenpairs(Spectrum):
+    """A spectrum whose arrays are plain NumPy ones, and the caller's own."""
+
+    top: EndInMemory
+    bottom: EndInMemory
+    ids: np.ndarray
+    """(n,): row i of the vectors belongs to the node `ids[i]`."""
+    cache: Status
+
+
+def eigenpairs(
+    graph: Any,
+    k: int,
+    *,
+    end: Literal["both", "top", "bottom"] = "both",
+    operator: Operator = "gcn",
+    tol: float = Request.tol,
+    merge: Merge | None = None,
+    cache: bool | str | Path = True,
+    solver: str = Request.solver,
+    device: str = Request.device,
+    memory: int | None = None,
+) -> Eigenpairs:
+    """The `k` outermost eigenpairs at either end, or both, of a graph's spectrum, certified complete.
+
+    Args:
+        graph: A SciPy sparse matrix, a PyG `Data`, a NetworkX graph, or a 2×E or E×2 array of edges.
+            It is made undirected, and its self-loops are dropped.
+        k: Pairs per end. One end has at most n, and two ends share the n between them.
+        end: The top is the largest values, descending, and the bottom the smallest, ascending.
+        operator: "gcn" is D^-1/2 (A + I) D^-1/2, and "sym" the same without I.
+        tol: The largest residual norm. A crowded end gets a tighter bound.
+        merge: How to combine an edge's unequal weights, which are otherwise an error.
+        cache: A folder or URL; True for `EIGEN_CACHE` or else the user's own; False for none.
+        solver: "auto", "block", "slepc", "arpack" or "dense".
+        device: "cpu", or "cuda" for the block solver.
+        memory: The most bytes to use.
+
+    Raises:
+        EigenError: The input cannot be used, or the result does not fit or cannot be certified.
+
+    >>> eigenpairs([(0, 1), (1, 2), (2, 3)], k=2, end="top", operator="sym").top.values.round(6).tolist()
+    [1.0, 0.5]
+    """
+    with errors_for_python():
+        if end not in ENDS:
+            raise InputError(f"--end must be one of {', '.join(ENDS)}, not {end!r}.")
+        request = Request(k, operator, tol, solver, device, memory, sides=ENDS[end])
+        simple = edges_only(graph, merge)
+        spectrum, status = _find(simple, request, cache)
+    ends = {side: _in_memory(getattr(spectrum, side)) for side in SIDES}
+    return Eigenpairs(**vars(spectrum) | ends, ids=node_ids(graph, simple), cache=status)  # type: ignore[arg-type]
+
+
+def _find(graph: Graph, request: Request, cache: bool | str | Path) -> tuple[Spectrum, Status]:
+    if graph.nodes < tiny.NODES:
+        return tiny.solve(graph, request), "off"
+    answer = spectrum_of(graph, request, _chosen(cache))
+    return answer.spectrum, answer.status
+
+
+def _chosen(cache: bool | str | Path) -> Cache | None:
+    if cache is True:
+        return open_cache(os.environ.get("EIGEN_CACHE"))
+    return open_cache(cache) if cache else None
+
+
+def _in_memory(end: End) -> EndInMemory:
+    return EndInMemory(**vars(end) | {"vectors": np.ascontiguousarray(end.vectors[:, :])})
+
+
+@contextmanager
+def errors_for_python() -> Iterator[None]:
+    """Messages name the command's options, which here are arguments: `--k 300` becomes `k=300`."""
+    try:
+        yield
+    except EigenError as error:
+        error.args = (_with_keywords(str(error)),)
+        raise
+
+
+def _with_keywords(message: str) -> str:
+    message = message.replace("--ranks", "`eigen-service compute --ranks`")
+    message = re.sub(r"--(k) (\d+)", r"\1=\2", message)
+    message = re.sub(r"--(merge|device) (sum|cpu|cuda)", r"\1='\2'", message)
+    return re.sub(r"--(k|end|operator|tol|solver|device|memory)\b", r"`\1`", message)
