@@ -143,7 +143,7 @@ def nothing_above(threshold: float, operator: EndOperator, transform: Transform)
     tau = transform(threshold)
     # pⱼ(τ) itself can overflow; the ratio pⱼ/pⱼ₋₁ and the logarithm cannot.
     ratio, last_beta, log_p, best = np.ones(WIDTH), np.zeros(WIDTH), np.zeros(WIDTH), np.zeros(WIDTH)
-    for alpha, beta in islice(lanczos(operator, transform), PROBE_STEPS):
+    for alpha, beta in islice(lanczos(operator, transform, operator.gaussian()), PROBE_STEPS):
         ratio, last_beta = (tau - alpha - last_beta / ratio) / beta, beta
         if not (ratio > 0).all():
             return False

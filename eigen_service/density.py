@@ -38,7 +38,8 @@ class Density:
 
 def densities(operator: EndOperator, transform: Transform = IDENTITY, steps: int = 24) -> Iterator[Density]:
     """Ever finer estimates for P·f(A)·P, the first from `steps` products and each from a third more."""
-    recurrence, coefficients = lanczos(operator, transform), list[tuple[np.ndarray, np.ndarray]]()
+    recurrence = lanczos(operator, transform, operator.random())
+    coefficients: list[tuple[np.ndarray, np.ndarray]] = []
     while True:
         coefficients += islice(recurrence, steps - len(coefficients))
         yield _quadrature(np.array(coefficients), operator.room)

@@ -6,34 +6,38 @@ import numpy as np
 
 from eigen_service.operator import EndOperator
 from eigen_service.panels.kernels import Array
+from eigen_service.panels.layout import WIDTH
 from eigen_service.transforms import Transform
 
 
-def lanczos(operator: EndOperator, transform: Transform) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def lanczos(
+    operator: EndOperator, transform: Transform, start: Array
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield (αⱼ, βⱼ) of βⱼ·vⱼ₊₁ = P(B·vⱼ - αⱼ·vⱼ - βⱼ₋₁·vⱼ₋₁) for j = 1, 2, …, each of shape (WIDTH,).
 
-    v₁ is a fresh Gaussian vector, projected and normalised. Only two vectors are kept, so they lose their
-    orthogonality; quadrature and the probe both tolerate that.
+    v₁ is the start, projected and normalised; its stack then serves as scratch. Only two vectors are kept, so
+    they lose their orthogonality; quadrature and the probe both tolerate that.
     """
     kernels = operator.kernels
+    # vⱼ₋₁, vⱼ and vⱼ₊₁ take turns in three panels. Dividing them by their lengths would cost a pass.
+    ring, lengths = operator.empty(3), np.ones((3, WIDTH))
 
-    def normalise(w: Array) -> np.ndarray:
-        operator.project(w)
-        norms = np.sqrt(np.diag(kernels.overlap(w, w[0]))) + 1e-30
-        kernels.combine(w, np.diag(1 / norms), w)
-        return norms
+    def project(index: int) -> np.ndarray:
+        operator.project(ring[index : index + 1])
+        return np.sqrt(np.diag(kernels.overlap(ring[index : index + 1], ring[index]))) + 1e-30
 
-    v, w, previous, scratch = operator.random(), operator.empty(1), operator.empty(1), operator.empty(1)
-    normalise(v)
-    beta = None
+    previous, v, w = range(3)
+    ring[previous], ring[v] = 0, start[0]
+    lengths[v], beta = project(v), np.zeros(WIDTH)
     while True:
-        transform.apply(operator, v[0], w[0], scratch[0])
-        if beta is not None:
-            kernels.combine(previous, -np.diag(beta), w, add=True)
-        alpha = np.diag(kernels.overlap(v, w[0]))
-        kernels.combine(v, -np.diag(alpha), w, add=True)
-        beta = normalise(w)
-        if beta.min() < 0.01:  # scaling up has also scaled up what P left of the locked vectors
-            beta *= normalise(w)
+        transform.apply(operator, ring[v], ring[w], start[0])
+        alpha = np.diag(kernels.overlap(ring[v : v + 1], ring[w])) / lengths[v] ** 2
+        factors = {previous: -beta / lengths[previous], v: -alpha / lengths[v], w: 1 / lengths[v]}
+        kernels.combine(ring, np.vstack([np.diag(factors[index]) for index in range(3)]), ring[w : w + 1])
+        lengths[w] = beta = project(w)
+        if beta.min() < 0.01:  # what P left of the locked vectors is no longer small beside the rest
+            kernels.combine(ring[w : w + 1], np.diag(1 / beta), ring[w : w + 1])
+            lengths[w] = project(w)
+            beta = beta * lengths[w]
         yield alpha, beta
         previous, v, w = v, w, previous

@@ -55,9 +55,18 @@ class EndOperator:
         return self.kernels.empty((panels, self.size, WIDTH), self.dtype)
 
     def random(self) -> Array:
-        """A stack of one panel of standard normal numbers."""
+        """A stack of one panel of numbers with mean 0 and variance 1, which are quick to draw."""
+        numbers = self.rng.random((self.size, WIDTH), np.float32)
+        numbers -= 0.5
+        numbers *= 12**0.5
+        return self._stack(numbers)
+
+    def gaussian(self) -> Array:
+        return self._stack(self.rng.standard_normal((self.size, WIDTH), np.float32))
+
+    def _stack(self, panel: np.ndarray) -> Array:
         stack = self.empty(1)
-        stack[0] = self.kernels.upload(self.rng.standard_normal((self.size, WIDTH), np.float32))
+        stack[0] = self.kernels.upload(panel)
         return stack
 
     def recur(self, x: Array, y: Array, out: Array, a: float, b: float, c: float) -> None:

@@ -8,16 +8,19 @@ import numpy as np
 from eigen_service import costs
 from eigen_service.certificate import probe_filter
 from eigen_service.density import Density, densities
+from eigen_service.elimination import BYTES_PER_ENTRY, Elimination, cheap_elimination
 from eigen_service.goal import Goal
 from eigen_service.operator import FLOAT64, EndOperator
 from eigen_service.pairs import values_of
 from eigen_service.panels.layout import WIDTH
-from eigen_service.shift_invert import ShiftInvert, cheap_to_factorise
+from eigen_service.shift_invert import ShiftInvert
 from eigen_service.transforms import Chebyshev, Transform
 from storage.spectrum import SMALLEST_BOUND
 
-CROWDED_STEPS = 48
-"""An end that so many Lanczos steps cannot resolve is worth a factorisation."""
+CROWDED_STEPS = 40
+"""An end that so many Lanczos steps cannot resolve may be worth a factorisation."""
+PRODUCTS_PER_STEP = 8
+"""A filter makes about so many products for each Lanczos step that it took to resolve the end."""
 MOST_STEPS = 1400
 HIGHEST_DEGREE = 1001
 
@@ -30,6 +33,10 @@ class Plan(Protocol):
     @property
     def bound(self) -> float:
         """The residual bound that is expected."""
+
+    @property
+    def held(self) -> int:
+        """The bytes that its transforms keep."""
 
     def for_solver(
         self, operator: EndOperator, found: np.ndarray, count: int, caution: int
@@ -48,6 +55,7 @@ def make_plan(operator: EndOperator, goal: Goal, spare: float) -> Plan:
 
     `spare` is the memory for a factorisation, or 0 if the solver cannot use one.
     """
+    crowded = CROWDED_STEPS
     for density in densities(operator, steps=int(np.clip(goal.k // 6, 24, 96))):
         expected = density.value(np.arange(goal.k + 1) + 0.5)
         bound = goal.joined(expected).bound()
@@ -55,10 +63,11 @@ def make_plan(operator: EndOperator, goal: Goal, spare: float) -> Plan:
         count = goal.wanted(expected, bound)
         if density.resolves(_reach(count)) or density.steps >= MOST_STEPS:
             break
-        if spare > 0 and density.steps >= CROWDED_STEPS:
-            if cheap_to_factorise(operator.matrix, spare):
-                return InversePlan(closest_shift(operator, density.values[0], _reach(count)), count)
-            spare = 0
+        if spare > 0 and density.steps >= crowded:
+            if elimination := cheap_elimination(operator.matrix, PRODUCTS_PER_STEP * density.steps, spare):
+                shift = closest_shift(operator, elimination, density.values[0], _reach(count))
+                return InversePlan(shift, count)
+            crowded = 2 * density.steps
     return FilterPlan(density, count, bound)
 
 
@@ -72,6 +81,7 @@ class FilterPlan:
     density: Density
     count: int
     bound: float
+    held = 0
 
     def for_solver(
         self, operator: EndOperator, found: np.ndarray, count: int, caution: int
@@ -112,6 +122,10 @@ class InversePlan:
     bound: float = SMALLEST_BOUND
     """Only the values themselves tell the real one."""
 
+    @property
+    def held(self) -> int:
+        return BYTES_PER_ENTRY * len(self.transform.values) + self.transform.core.nbytes
+
     def for_solver(
         self, operator: EndOperator, found: np.ndarray, count: int, caution: int
     ) -> tuple[ShiftInvert, int]:
@@ -123,7 +137,9 @@ class InversePlan:
         return self.transform
 
 
-def closest_shift(operator: EndOperator, estimate: float, reach: float) -> ShiftInvert:
+def closest_shift(
+    operator: EndOperator, elimination: Elimination, estimate: float, reach: float
+) -> ShiftInvert:
     """Shift-invert from just outside the spectrum, whose largest unlocked value is at least `estimate`.
 
     The top ends at 1. At the bottom each factorisation locates the end better, until the shift is about as
@@ -134,7 +150,7 @@ def closest_shift(operator: EndOperator, estimate: float, reach: float) -> Shift
     else:
         operator, margin = operator.in_precision(FLOAT64), 1e-3
     while True:
-        transform = ShiftInvert.at(estimate + margin, operator)
+        transform = ShiftInvert.at(estimate + margin, operator, elimination)
         if transform is None:
             estimate, margin = estimate + margin, 4 * margin
             continue

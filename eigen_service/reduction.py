@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+from scipy.sparse.csgraph import connected_components
 
+from eigen_service.locality import nearby_order
 from eigen_service.twins import Twins, merged, twin_classes, twin_pairs
 from storage.graph import Graph, Operator
 
@@ -72,6 +73,6 @@ def reduce(graph: Graph, kind: Operator) -> Reduction:
 def _order(matrix: sp.csr_array, components: np.ndarray) -> np.ndarray:
     """By component; neighbours near each other, for the caches; and within a window by degree, so that the
     processor can predict the length of each row."""
-    nearby = reverse_cuthill_mckee(matrix, symmetric_mode=True)
+    nearby = nearby_order(matrix)
     keys = np.diff(matrix.indptr)[nearby], np.arange(len(nearby)) // WINDOW, components[nearby]
     return nearby[np.lexsort(keys)]

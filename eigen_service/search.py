@@ -18,9 +18,8 @@ from eigen_service.operator import FLOAT32, FLOAT64, SIGN, EndOperator, precisio
 from eigen_service.pairs import Pairs, values_of
 from eigen_service.panels.kernels import kernels_for
 from eigen_service.panels.layout import WIDTH, Stacked, stack_of
-from eigen_service.plan import InversePlan, make_plan
+from eigen_service.plan import make_plan
 from eigen_service.request import Request
-from eigen_service.shift_invert import BYTES_PER_NODE
 from eigen_service.solvers.base import Problem
 from eigen_service.workspace import Workspace
 from storage.errors import SolverError
@@ -111,7 +110,7 @@ class _Search:
 
         may_factorise = (solver, self.request.device) == ("block", "cpu")
         self.plan = make_plan(self.operator, self.goal, self.memory - self.held if may_factorise else 0)
-        self.held += BYTES_PER_NODE * size * isinstance(self.plan, InversePlan)
+        self.held += self.plan.held
         recalled = ((self._measure(vectors), columns) for vectors, columns in self.workspace.recall())
         self.found = [
             pairs.where(columns) for pairs, columns in recalled if np.isfinite(pairs.residuals).all()

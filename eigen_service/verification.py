@@ -13,11 +13,12 @@ import scipy.sparse as sp
 from eigen_service import memory
 from eigen_service.certificate import ORTHOGONALITY, Residuals, nothing_above, orthogonality, probe_filter
 from eigen_service.cores import all_cores
+from eigen_service.elimination import cheap_elimination
 from eigen_service.operator import SIGN, EndOperator, precision
 from eigen_service.pairs import Pairs
 from eigen_service.panels.cpu import CpuKernels
 from eigen_service.panels.layout import WIDTH, stack_of
-from eigen_service.shift_invert import ShiftInvert, cheap_to_factorise
+from eigen_service.shift_invert import ShiftInvert
 from eigen_service.transforms import Transform
 from eigen_service.workspace import Workspace
 from storage.errors import StoreError
@@ -105,9 +106,13 @@ def _probe_transform(
 ) -> Transform | None:
     """None if choosing the transform has already shown an eigenvalue above the first."""
     width = first - threshold
-    if 0 < width < CROWDED and operator.dtype == np.float64 and cheap_to_factorise(operator.matrix, spare):
-        return ShiftInvert.at(first + width + bound, operator)
-    return probe_filter(operator, threshold, threshold, bound)
+    polynomial = probe_filter(operator, threshold, threshold, bound)
+    if not (0 < width < CROWDED and operator.dtype == np.float64):
+        return polynomial
+    # The gap behind the cut is about the mean one, and a proof takes about 10/√gap products.
+    products = 10 * np.sqrt((operator.size - operator.room) / width)
+    elimination = cheap_elimination(operator.matrix, products, spare)
+    return ShiftInvert.at(first + width + bound, operator, elimination) if elimination else polynomial
 
 
 def _expect(holds: bool | np.bool_, otherwise: str) -> None:

@@ -16,7 +16,7 @@ from eigen_service.panels import layout
 from eigen_service.panels.layout import WIDTH
 from eigen_service.panels.simd import load, madd, prefetch, store, widen, zero
 
-AHEAD = 32
+AHEAD = 96
 """How many entries before its turn a neighbour's row is requested from memory."""
 RUN = 64
 """Long rows are summed in runs, or the rounding errors at a hub would exceed the tolerance."""

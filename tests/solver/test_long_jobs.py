@@ -12,7 +12,6 @@ from eigen_service import memory
 from eigen_service.operator import EndOperator
 from eigen_service.pipeline import solve
 from eigen_service.request import Request
-from eigen_service.shift_invert import cheap_to_factorise
 from eigen_service.solvers import journal, krylov
 from eigen_service.workspace import Workspace, workspace_beside
 from storage.errors import ResourceError
@@ -130,12 +129,6 @@ def test_a_workspace_serves_another_k(tmp_path):
         solution = solve(graph, Request(k, solver="block"), Workspace(tmp_path))
         assert not solution.fallbacks
         g.assert_right(graph, solution.spectrum)
-
-
-def test_only_flat_graphs_that_fit_are_factorised():
-    assert cheap_to_factorise(g.grid(300).adjacency, 10**9)
-    assert not cheap_to_factorise(g.grid(300).adjacency, 10**8)
-    assert not cheap_to_factorise(g.product(g.grid(45), g.path(45)).adjacency, 10**12)
 
 
 def test_a_small_disk_is_refused_before_any_work(work, monkeypatch, tmp_path):
