@@ -18,7 +18,8 @@ from eigen_service.transforms import Chebyshev, Transform
 from storage.spectrum import SMALLEST_BOUND
 
 CROWDED_STEPS = 40
-"""An end that so many Lanczos steps cannot resolve may be worth a factorisation."""
+CROWDED = 4
+"""An end may be worth a factorisation if so many Lanczos steps cannot resolve so many times its values."""
 PRODUCTS_PER_STEP = 8
 """A filter makes about so many products for each Lanczos step that it took to resolve the end."""
 MOST_STEPS = 1400
@@ -55,7 +56,7 @@ def make_plan(operator: EndOperator, goal: Goal, spare: float) -> Plan:
 
     `spare` is the memory for a factorisation, or 0 if the solver cannot use one.
     """
-    crowded = CROWDED_STEPS
+    crowded = CROWDED_STEPS * (1 if operator.sign > 0 else 2)  # the bottom takes several factorisations
     for density in densities(operator, steps=int(np.clip(goal.k // 6, 24, 96))):
         expected = density.value(np.arange(goal.k + 1) + 0.5)
         bound = goal.joined(expected).bound()
@@ -63,7 +64,7 @@ def make_plan(operator: EndOperator, goal: Goal, spare: float) -> Plan:
         count = goal.wanted(expected, bound)
         if density.resolves(_reach(count)) or density.steps >= MOST_STEPS:
             break
-        if spare > 0 and density.steps >= crowded:
+        if spare > 0 and density.steps >= crowded and not density.resolves(CROWDED * _reach(count)):
             if elimination := cheap_elimination(operator.matrix, PRODUCTS_PER_STEP * density.steps, spare):
                 shift = closest_shift(operator, elimination, density.values[0], _reach(count))
                 return InversePlan(shift, count)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import Delaunay
 
 from storage.datasets import load_dataset
 from storage.graph import Graph, undirected
@@ -41,18 +42,29 @@ def source_options(name: str, data: Path) -> list[str]:
     return ["--edges", str(data / file)] if file else ["--dataset", name, "--data-root", str(data / "pyg")]
 
 
-def communities(nodes: int, edges: int, seed: int = 0) -> Graph:
+def communities(nodes: int, edges: int, spread: float = 1.0) -> Graph:
     """A synthetic co-purchase graph: skewed degrees, and 200 communities of unequal size and openness.
 
-    Nodes are numbered at random, so the numbering gives nothing away.
+    Their mean degrees are log-normal with this spread. With none, no node has few neighbours, and the bottom
+    end is the crowded edge of a random matrix's bulk. Nodes are numbered at random.
     """
-    rng = np.random.default_rng(seed)
-    bounds = np.append(0, np.cumsum(rng.dirichlet(np.full(200, 2.0))))
-    source = rng.random(edges)
-    community = np.searchsorted(bounds[1:-1], source)
-    leaves = rng.random(edges, np.float32) < rng.uniform(0.01, 0.3, 200)[community]
-    community[leaves] = rng.integers(200, size=np.count_nonzero(leaves))
-    target = bounds[community] + np.diff(bounds)[community] * rng.random(edges, np.float32) ** 2
+    rng = np.random.default_rng(0)
+    sizes = rng.dirichlet(np.full(200, 2.0))
+    volumes = sizes * rng.lognormal(0, spread, 200)
+    firsts, shares = np.cumsum(sizes) - sizes, volumes / volumes.sum()
+    # Every node starts one edge, so that next to none is left alone.
+    homes = np.repeat(np.arange(200), rng.multinomial(edges - nodes, shares))
+    starts = np.append(np.arange(nodes) / nodes, firsts[homes] + sizes[homes] * rng.random(len(homes)))
+    ends = np.searchsorted(firsts, starts, side="right") - 1
+    leaves = rng.random(edges, np.float32) < rng.uniform(0.01, 0.3, 200)[ends]
+    ends[leaves] = rng.choice(200, np.count_nonzero(leaves), p=shares)
+    ends = firsts[ends] + sizes[ends] * rng.random(edges, np.float32) ** 2
     names = rng.permutation(nodes).astype(np.int32)
-    ends = (names[np.minimum(nodes * place, nodes - 1).astype(np.int32)] for place in (source, target))
-    return Graph(undirected(nodes, *ends), name="synthetic")
+    pairs = (names[np.minimum(nodes * place + 0.5, nodes - 1).astype(np.int32)] for place in (starts, ends))
+    return Graph(undirected(nodes, *pairs), name="synthetic")
+
+
+def mesh(nodes: int) -> Graph:
+    """A synthetic planar mesh: the Delaunay triangles of random points."""
+    corners = Delaunay(np.random.default_rng(0).random((nodes, 2))).simplices
+    return Graph(undirected(nodes, corners.ravel(), np.roll(corners, 1, axis=1).ravel()), name="synthetic")

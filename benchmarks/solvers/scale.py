@@ -2,17 +2,26 @@
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import click
 import scipy.sparse as sp
 
-from benchmarks.solvers.graphs import communities, source_options
+from benchmarks.solvers.graphs import communities, mesh, source_options
 from benchmarks.solvers.watch import watch
 from storage.store import open_store
 
-CASES = ("road-NE", "products/10", "products", "arxiv in 2GB")
 PRODUCTS = 2_449_029, 61_859_140
+TENTH = PRODUCTS[0] // 10, PRODUCTS[1] // 10
+SYNTHETIC = {
+    "products/10": partial(communities, *TENTH),
+    "products": partial(communities, *PRODUCTS),
+    "even products/10": partial(communities, *TENTH, spread=0),
+    "mesh/10": partial(mesh, 100_000),
+    "mesh": partial(mesh, 1_000_000),
+}
+CASES = ("road-NE", *SYNTHETIC, "arxiv in 2GB")
 
 
 @click.command(help="Time the whole `compute` command, and read its peak memory.")
@@ -39,7 +48,7 @@ def _options(case: str, data: Path, folder: Path) -> list[str]:
         return ["--edges", str(data / "graphs/road-NE/NE.gr.xz"), "--k", "64"]
     if case == "arxiv in 2GB":
         return [*source_options("ogbn-arxiv", data), "--k", "1024", "--memory", "2GB"]
-    graph = communities(*(size // (1 if case == "products" else 10) for size in PRODUCTS))
+    graph = SYNTHETIC[case]()
     sp.save_npz(
         folder / "synthetic.npz", sp.triu(graph.adjacency, format="csr").astype(bool), compressed=False
     )
