@@ -21,12 +21,15 @@ class Band:
     """(m,) eigenvalues, exactly equal within an eigenspace."""
     gaps: np.ndarray
     """Where each eigenspace starts, followed by m."""
+    limits: tuple[float, float]
+    """The lowest and the highest value that count as one of these eigenvalues."""
 
     @classmethod
-    def of(cls, columns: np.ndarray, values: np.ndarray, gaps: np.ndarray) -> "Band":
+    def of(cls, columns: np.ndarray, values: np.ndarray, gaps: np.ndarray, bound: float) -> "Band":
         sizes = np.diff(gaps)
         space = np.repeat(np.arange(len(sizes)), sizes)
-        return cls(columns, (np.bincount(space, values) / sizes)[space], gaps)
+        limits = (values.min(initial=np.inf) - bound, values.max(initial=-np.inf) + bound)
+        return cls(columns, (np.bincount(space, values) / sizes)[space], gaps, limits)
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -36,6 +39,16 @@ class Band:
         even = np.arange(1, count) * len(self) / count
         edges = self.gaps[np.abs(self.gaps - even[:, None]).argmin(axis=1)]
         return np.searchsorted(edges, np.arange(len(self)), side="right")
+
+    def intervals(self, count: int) -> list[tuple[int, float, float]]:
+        """Each bin that is not empty, and the values it spans. Neighbours meet in the middle of their gap."""
+        if not len(self):
+            return []
+        order = np.argsort(self.values)
+        values, bins = self.values[order], self.bins(count)[order]
+        last = np.flatnonzero(np.diff(bins))
+        edges = [self.limits[0], *(values[last] + values[last + 1]) / 2, self.limits[1]]
+        return list(zip(bins[[*last, -1]].tolist(), edges, edges[1:], strict=False))
 
 
 def bands(spectrum: Spectrum, k: int, offset: int) -> tuple[Band, Band]:
@@ -49,11 +62,11 @@ def bands(spectrum: Spectrum, k: int, offset: int) -> tuple[Band, Band]:
     # The ends meet. Read the spectrum as one descending list, and let the top finish its last eigenspace.
     columns = np.r_[:offset, nodes - 1 : offset - 1 : -1]
     values = np.r_[top.values, bottom.values[::-1]]
-    gaps = eigenspaces(values, max(top.bound, bottom.bound))
+    gaps = eigenspaces(values, bound := max(top.bound, bottom.bound))
     cut = gaps[np.searchsorted(gaps, offset)]
     return (
-        Band.of(columns[:cut], values[:cut], gaps[gaps <= cut]),
-        Band.of(columns[cut:][::-1], values[cut:][::-1], nodes - gaps[gaps >= cut][::-1]),
+        Band.of(columns[:cut], values[:cut], gaps[gaps <= cut], bound),
+        Band.of(columns[cut:][::-1], values[cut:][::-1], nodes - gaps[gaps >= cut][::-1], bound),
     )
 
 
@@ -61,4 +74,4 @@ def _inside_cut(end: End, count: int, offset: int) -> Band:
     """The first `count` pairs, less an eigenspace that goes on past them."""
     assert end.next_value is not None  # the ends do not meet, so something lies past the cut
     gaps = eigenspaces(np.append(end.values, end.next_value)[: count + 1], end.bound)[:-1]
-    return Band.of(offset + np.arange(gaps[-1]), end.values[: gaps[-1]], gaps)
+    return Band.of(offset + np.arange(gaps[-1]), end.values[: gaps[-1]], gaps, end.bound)

@@ -23,6 +23,32 @@ def dropout(x: Tensor, rate: float, training: bool, relu: bool = False) -> Tenso
     return nn.functional.dropout(x.relu() if relu else x, rate)
 
 
+def drop_features(x: Features, rate: float, training: bool) -> Features:
+    """Sparse features are dropped on their non-zeros only, which is the same thing."""
+    if not isinstance(x, Sparse):
+        return dropout(x, rate, training)
+    return x.with_values(dropout(x.values, rate, training)) if training and rate else x
+
+
+def unit_rows(x: Features) -> Features:
+    """Each row divided by the sum of its absolute values. A row of zeros stays as it is."""
+    return x.unit_rows if isinstance(x, Sparse) else nn.functional.normalize(x, p=1, eps=1e-37)
+
+
+def affine(x: Features, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x @ weight + bias."""
+    if isinstance(x, Sparse):
+        return x.times(weight, bias)
+    # For a few outputs, BLAS is up to four times faster with the weight the other way round.
+    return nn.functional.linear(x, weight.T.contiguous(), bias)
+
+
+def starting_weight(inputs: int, *shape: int) -> nn.Parameter:
+    """As `nn.Linear` with that many inputs starts."""
+    bound = 1 / math.sqrt(inputs)
+    return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
+
+
 class _Dropout(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, mask: Mask, relu: bool) -> Tensor:
@@ -37,7 +63,7 @@ class _Dropout(torch.autograd.Function):
 
 
 class Linear(nn.Module):
-    """Dropout, then an affine map. Sparse input is dropped on its non-zeros only, which is the same thing.
+    """Dropout, then an affine map.
 
     It starts as `nn.Linear` does, but the weight is (inputs, outputs): a sparse product reads it by rows.
     """
@@ -45,17 +71,13 @@ class Linear(nn.Module):
     def __init__(self, inputs: int, outputs: int, dropout: float, relu: bool = False) -> None:
         """With `relu`, dense input passes through a ReLU first."""
         super().__init__()
-        bound = 1 / math.sqrt(inputs)
-        self.weight = nn.Parameter(torch.empty(inputs, outputs).uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound))
+        self.weight, self.bias = starting_weight(inputs, inputs, outputs), starting_weight(inputs, outputs)
         self.dropout, self.relu = dropout, relu
 
     def forward(self, x: Features) -> Tensor:
         if isinstance(x, Sparse):
-            return x.with_values(dropout(x.values, self.dropout, self.training)).times(self.weight, self.bias)
-        # For a few outputs, BLAS is up to four times faster with the weight the other way round.
-        weight = self.weight.T.contiguous()
-        return nn.functional.linear(dropout(x, self.dropout, self.training, self.relu), weight, self.bias)
+            return affine(drop_features(x, self.dropout, self.training), self.weight, self.bias)
+        return affine(dropout(x, self.dropout, self.training, self.relu), self.weight, self.bias)
 
 
 class MLP(nn.Module):
@@ -72,6 +94,11 @@ class MLP(nn.Module):
             return second(first(x))
         masks = tuple(Mask.draw(layer.dropout if self.training else 0) for layer in (first, second))
         return _SparseMLP.apply(x, masks, first.weight, first.bias, second.weight, second.bias)
+
+
+def encoder(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Module:
+    """An `MLP`, or without a hidden layer a `Linear`."""
+    return MLP(inputs, hidden, outputs, dropout) if hidden else Linear(inputs, outputs, dropout)
 
 
 class _SparseMLP(torch.autograd.Function):

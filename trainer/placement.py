@@ -40,3 +40,12 @@ class Placement:
             return free_memory()
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return torch.cuda.mem_get_info(self.device)[0] + cached
+
+    def require(self, need: int, what: str, remedy: str) -> int:
+        """Refuse a job of `need` bytes that would not fit. Returns the free bytes."""
+        if need > (free := self.free_bytes()):
+            raise ResourceError(
+                f"{what} needs about {need / 1e9:,.1f} GB on {self.device}, "
+                f"and {free / 1e9:,.1f} GB is free. {remedy}, or use a device with more memory."
+            )
+        return free

@@ -1,8 +1,9 @@
 """From a configuration to the fits that it asks for, with every default filled in and checked."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from storage.errors import InputError
 from storage.spectrum import end_sizes
@@ -11,19 +12,19 @@ from trainer.checks import check_k, check_metric, supervision, trainable_splits
 from trainer.config import Config
 from trainer.features import MOST_VECTORS, has_features
 from trainer.fitting.fit import FitSpec
-from trainer.models import model_type
+from trainer.models import model_name, model_type
 from trainer.problem import Problem
-from trainer.settings import refuse_unknown
+from trainer.settings import Settings, refuse_unknown
 
 log = logging.getLogger(__name__)
 
 
 def complete(store: Store, config: Config) -> Config:
     """The same run with nothing left to a default, so that a later release repeats it too."""
-    settings = model_type(config.model).settings_type.parse(config.settings)
-    settings = replace(
-        settings, k=settings.k or store.spectrum.k, metric=settings.metric or store.graph.metric
-    )
+    config = replace(config, model=model_name(config.model))
+    settings = _settings(store, config.model, config.settings)
+    if config.settings.get("k") and not settings.k:
+        log.info(f"{config.model} uses no eigenpairs, so k has no effect on it.")
     if any("metric" in own for own in config.per_split.values()):
         raise InputError("The metric must be the same on every split. Move it out of per_split.")
     _, splits = supervision(store)
@@ -36,19 +37,26 @@ def complete(store: Store, config: Config) -> Config:
         )
     if store.graph.classes == 1:
         log.warning(f"All labels in {store.path} are the same, so every model will score 100%.")
-    return replace(config, settings=asdict(settings), splits=trainable_splits(store, config.splits))
+    return replace(config, settings=settings.table(), splits=trainable_splits(store, config.splits))
 
 
 def fit_specs(store: Store, config: Config) -> list[FitSpec]:
     """The fits of a completed configuration."""
     specs = []
     for split in config.splits or ():
-        settings = model_type(config.model).settings_type.parse(config.settings_on(split))
-        settings = replace(settings, k=settings.k or store.spectrum.k)
+        settings = _settings(store, config.model, config.settings_on(split))
         check_k(store, settings.k or 0)
         check_metric(store, config.settings["metric"], split)
         specs += [FitSpec(config.model, settings, split, config.seed + r) for r in range(config.repeats)]
     return specs
+
+
+def _settings(store: Store, name: str, values: Mapping[str, Any]) -> Settings:
+    """With the store's defaults. A model that uses no eigenpairs has no k."""
+    model = model_type(name)
+    settings = model.settings_type.parse(values)
+    k = (settings.k or store.spectrum.k) if model.spectral else None
+    return replace(settings, k=k, metric=settings.metric or store.graph.metric)
 
 
 def largest_k(specs: Sequence[FitSpec]) -> int:
@@ -56,6 +64,8 @@ def largest_k(specs: Sequence[FitSpec]) -> int:
 
 
 def announce_bands(problem: Problem, k: int) -> None:
+    if not k:
+        return
     top, bottom = map(len, problem.bands(k))
     left_out = sum(end_sizes(problem.graph.nodes, k).values()) - top - bottom
     why = (

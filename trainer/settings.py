@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from storage.errors import InputError
 
@@ -34,16 +34,26 @@ POSITIVE = _real("a number above 0", lambda x: x > 0)
 NON_NEGATIVE = _real("a number from 0", lambda x: x >= 0)
 FRACTION = _real("a number from 0 to 1", lambda x: 0 <= x <= 1)
 RATE = _real("a number from 0 to below 1", lambda x: 0 <= x < 1)
+NORMALIZATIONS = one_of("none", "rows")
+ORDER = whole(0, 256)
+DEPTH = whole(1, 256)
 
 
-def setting(default: Any, valid: Valid) -> Any:
-    """A field of a `Settings` class. If the default is None, None is valid too."""
-    return field(default=default, metadata={"valid": valid})
+def setting(default: Any, valid: Valid, switch: bool = False) -> Any:
+    """A field of a `Settings` class. If the default is None, None is valid too.
+
+    A `switch` is off by default, and is written into configurations only when it is on. Run folders and
+    studies are known by their configuration, so a model can gain one without disowning them.
+    """
+    return field(default=default, metadata={"valid": valid, "switch": switch})
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What every model has. The defaults are the PP-GNN paper's protocol; docs/training.md explains each."""
+    """What every model has. The defaults are the PP-GNN paper's protocol; docs/training.md explains each.
+
+    A subclass takes a setting away by making it a `ClassVar`.
+    """
 
     hidden: int = setting(64, whole(1))
     dropout: float = setting(0.5, RATE)
@@ -56,6 +66,7 @@ class Settings:
     k: int | None = setting(None, whole(1))
     metric: str | None = setting(None, one_of("accuracy", "macro_f1", "roc_auc"))
     select: str = setting("score", one_of("score", "loss"))
+    normalize: str = setting("none", NORMALIZATIONS, switch=True)
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -67,6 +78,18 @@ class Settings:
     def parse(cls, values: Mapping[str, Any]) -> Self:
         refuse_unknown("setting", values, [each.name for each in fields(cls)])
         return cls(**values)
+
+    def table(self) -> dict[str, Any]:
+        """As a configuration holds them."""
+        pairs = ((each, getattr(self, each.name)) for each in fields(self))
+        return {each.name: x for each, x in pairs if not (each.metadata["switch"] and x == each.default)}
+
+
+@dataclass(frozen=True)
+class LinearSettings(Settings):
+    """For models without a hidden layer."""
+
+    hidden: ClassVar[int] = 0  # type: ignore[misc]
 
 
 def refuse_unknown(kind: str, names: Iterable[str], known: Iterable[str]) -> None:

@@ -27,7 +27,7 @@ class Unbatchable(Model):
 
     def __init__(self, problem, settings):
         super().__init__(problem, settings)
-        self.operator = problem.operator
+        self.operator = problem.operator("gcn")
         self.first = torch.nn.Linear(problem.features.shape[1], settings.hidden)
         self.norm = torch.nn.BatchNorm1d(settings.hidden)
         self.last = torch.nn.Linear(settings.hidden, problem.classes)

@@ -98,7 +98,7 @@ def test_polynomials_and_their_gradients(seed, nodes, classes, orders, large):
     leaves = [leaf for pair in inputs[:learners] for leaf in pair]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(series, "SMALL_NODES", 0 if large else nodes)
-        ours = polynomial(operator, [PolynomialTerm(*pair) for pair in inputs], learners)
+        ours = polynomial([PolynomialTerm(*pair, operator) for pair in inputs], learners)
         results = [[out, *torch.autograd.grad(out, leaves, grad)] for out in (ours, plain)]
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,13 @@ class Sparse:
     def with_values(self, values: Tensor) -> "Sparse":
         return replace(self, values=values)
 
+    @cached_property
+    def unit_rows(self) -> "Sparse":
+        """Each row divided by the sum of its absolute values."""
+        sums = self.with_values(self.values.abs()).times(self.values.new_ones(self.shape[1], 1))[:, 0]
+        sums = sums.where(sums > 0, 1)
+        return self.with_values(self.values / sums.repeat_interleave(self.indptr.diff()))
+
     def times(self, dense: Tensor, bias: Tensor | None = None) -> Tensor:
         """self @ dense + bias, differentiable in both."""
         if torch.is_grad_enabled():
@@ -60,8 +68,13 @@ class Sparse:
     def transpose_times(self, dense: Tensor) -> Tensor:
         if self.mirror is None:
             return self.times(dense)
+        return _product(self._transposed, dense, None)
+
+    @cached_property
+    def _transposed(self) -> tuple[Tensor, Tensor, Tensor]:
+        assert self.mirror is not None
         indptr, indices, places = self.mirror
-        return _product((indptr, indices, self.values.index_select(0, places)), dense, None)
+        return indptr, indices, self.values.index_select(0, places)
 
 
 def _product(parts: tuple[Tensor, Tensor, Tensor], dense: Tensor, bias: Tensor | None) -> Tensor:

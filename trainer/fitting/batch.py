@@ -22,37 +22,27 @@ class Batch:
 
     def __init__(self, problem: Problem, fits: Sequence[Fit]) -> None:
         self.problem, self.fits = problem, list(fits)
-        graph, device = problem.graph, problem.placement.device
-        assert graph.splits is not None
-        assert graph.labels is not None
-        splits = [fit.spec.split for fit in fits]
-        train, val = graph.splits.train[splits], graph.splits.val[splits]
-        self._rows = Rows(np.concatenate([train, val]))
-        self._train, self._val = (Targets.of(masks, graph.labels, device) for masks in (train, val))
-        self._metric = METRICS[fits[0].settings.metric or graph.metric]
-        self._stopping = _EarlyStopping(fits, device)
+        # Fits with no filter to share take turns, so that each finds its activations still in the cache.
+        groups = [self.fits] if fits[0].model.ends_in_filter else [[fit] for fit in fits]
+        self._passes = [_Pass(problem, group) for group in groups]
+        self._val = _targets(problem, _masks(problem, fits)[1])
+        self._metric = METRICS[fits[0].settings.metric or problem.graph.metric]
+        self._stopping = _EarlyStopping(fits, problem.placement.device)
 
     def step(self) -> Tensor:
         """Evaluate the present weights, then update them. Nothing here waits for the device.
 
-        The evaluation after one update and the forward pass of the next use the same weights, so they are
-        one pass with twice the columns. Returns a row for each fit, for `record`.
+        Returns a row for each fit, for `record`.
         """
-        fits, count = self.fits, len(self.fits)
-        # Training may update buffers such as running means, so it goes first: what is scored is what is kept.
-        trained = [fit.output(training=True) for fit in fits]
-        evaluated = [fit.output(training=False) for fit in fits]
-        z = logits(self.problem, trained + evaluated, count, self._rows)
-        train_loss = loss(self._train.log_probabilities(z[:count]), self._train.labels)
+        fits, results = self.fits, [each.run() for each in self._passes]
+        train_loss, z = results[0] if len(results) == 1 else map(torch.cat, zip(*results, strict=True))
         with torch.no_grad():
-            log_p = self._val.log_probabilities(z[count:])
+            log_p = self._val.log_probabilities(z)
             val_loss, val_score = loss(log_p, self._val.labels), self._metric(log_p, self._val.labels)
             epoch = (train_loss.double(), val_loss.double(), val_score)
             improved, goes_on = self._stopping.update(*epoch)
             for fit, flag in zip(fits, improved, strict=True):
                 fit.keep_if(flag)
-        # No fit's gradient depends on another's loss, so even a NaN stays where it is.
-        train_loss.sum().backward()
         for fit in fits:
             for optimizer in fit.optimizers:
                 optimizer.step()
@@ -65,6 +55,44 @@ class Batch:
             for fit, (*epoch, improved, goes_on) in zip(self.fits, rows, strict=True):
                 if fit.status == "running":
                     fit.record(Epoch(*epoch), bool(improved), bool(goes_on))
+
+
+class _Pass:
+    """The evaluation after one update and the forward pass of the next use the same weights, so they are one
+    pass with twice the columns. Without dropout they are the same columns."""
+
+    def __init__(self, problem: Problem, fits: Sequence[Fit]) -> None:
+        self._problem, self._fits = problem, fits
+        train, val = _masks(problem, fits)
+        self._twice = any(fit.model.noisy for fit in fits)
+        self._rows = Rows(np.concatenate([train, val]) if self._twice else train | val)
+        self._train = _targets(problem, train)
+
+    def run(self) -> tuple[Tensor, Tensor]:
+        """Leaves the gradients in the models. Returns the training losses, and the logits to evaluate."""
+        fits, count = self._fits, len(self._fits)
+        # Training may update buffers such as running means, so it goes first: what is scored is what is kept.
+        outputs = [fit.output(training=True) for fit in fits]
+        penalties = [penalty for fit in fits if (penalty := fit.model.penalty()) is not None]
+        if self._twice:
+            outputs += [fit.output(training=False) for fit in fits]
+        z = logits(self._problem, outputs, count, self._rows)
+        train_loss = loss(self._train.log_probabilities(z[:count]), self._train.labels)
+        # No fit's gradient depends on another's loss, so even a NaN stays where it is.
+        sum(penalties, train_loss.sum()).backward()
+        return train_loss.detach(), z.detach()[-count:]
+
+
+def _masks(problem: Problem, fits: Sequence[Fit]) -> tuple[np.ndarray, np.ndarray]:
+    """The training and the validation nodes of each fit."""
+    splits, chosen = problem.graph.splits, [fit.spec.split for fit in fits]
+    assert splits is not None
+    return splits.train[chosen], splits.val[chosen]
+
+
+def _targets(problem: Problem, masks: np.ndarray) -> Targets:
+    assert problem.graph.labels is not None
+    return Targets.of(masks, problem.graph.labels, problem.placement.device)
 
 
 class _EarlyStopping:

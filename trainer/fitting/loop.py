@@ -7,11 +7,12 @@ import torch
 
 from storage.errors import ResourceError
 from trainer import kernels
-from trainer.filters.sparse import Sparse
 from trainer.fitting.batch import Batch
-from trainer.fitting.fit import Fit
+from trainer.fitting.fit import Fit, FitSpec
+from trainer.fitting.memory import fits_in_memory
 from trainer.fitting.replay import Replay, worth_replaying
 from trainer.problem import Problem
+from trainer.settings import Settings
 
 MOST_FITS = {"cpu": 20, "cuda": 100}
 """More fits side by side gain nothing, since the passes are already bound by arithmetic."""
@@ -28,10 +29,10 @@ def train(problem: Problem, fits: Sequence[Fit], steps_per_look: int | None = No
     kernels.keep_freed_memory()
     kernels.use_threads(torch.get_num_threads())
     with on_device(problem):
-        width = batch_width(problem, max(fit.settings.hidden for fit in fits))
+        width = batch_width(problem, [fit.spec for fit in fits])
         while members := [fit for fit in fits if fit.status == "running"][:width]:
             batch = Batch(problem, members)
-            step = Replay(batch) if worth_replaying(problem) else batch.step
+            step = Replay(batch) if worth_replaying(problem, members[0].model) else batch.step
             while all(fit.status == "running" for fit in members):
                 results = []
                 for ahead in range(min(steps, *(f.settings.epochs + 1 - len(f.history) for f in members))):
@@ -42,21 +43,11 @@ def train(problem: Problem, fits: Sequence[Fit], steps_per_look: int | None = No
                 yield members
 
 
-def batch_width(problem: Problem, hidden: int) -> int:
-    """How many fits to train at a time, from an estimate of the numbers that each holds at its peak."""
-    x, placement = problem.features, problem.placement
-    nodes, inputs = x.shape
-    dropped = 2 * len(x.values) if isinstance(x, Sparse) else nodes * inputs
-    numbers = dropped + nodes * (3 * hidden + 16 * problem.classes) + 5 * hidden * (inputs + problem.classes)
-    need = numbers * placement.dtype.itemsize
-    _ = problem.basis  # checks the store's files, and takes its share of a card
-    if need > (free := placement.free_bytes()):
-        raise ResourceError(
-            f"One fit needs about {need / 1e9:,.1f} GB on {placement.device}, "
-            f"and {free / 1e9:,.1f} GB is free. "
-            "Lower the setting hidden, or use a device with more memory."
-        )
-    return max(1, min(MOST_FITS[placement.device.type], free // 2 // need))
+def batch_width(problem: Problem, specs: Sequence[FitSpec] | int) -> int:
+    """How many of these fits to train at a time. A number stands for a perceptron of that width."""
+    if isinstance(specs, int):
+        specs = [FitSpec("ppgnn" if problem.k else "mlp", Settings(hidden=specs or 1), 0, 0)]
+    return min(MOST_FITS[problem.placement.device.type], fits_in_memory(problem, specs))
 
 
 @contextmanager

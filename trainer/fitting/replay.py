@@ -5,18 +5,19 @@ from torch import Tensor
 
 from trainer.filters.basis import OnDevice
 from trainer.fitting.batch import Batch
+from trainer.models.base import Model
 from trainer.problem import Problem
 
 SMALL_NODES = 100_000
 WARM_UP_STEPS = 3
 
 
-def worth_replaying(problem: Problem) -> bool:
+def worth_replaying(problem: Problem, model: Model) -> bool:
     """Streaming involves the host in every pass, and so cannot be recorded."""
     placement = problem.placement
-    if not (placement.cuda and placement.graphs and problem.graph.nodes <= SMALL_NODES):
+    if not (placement.cuda and placement.graphs and model.replayable and problem.graph.nodes <= SMALL_NODES):
         return False
-    return isinstance(problem.basis, OnDevice) and not problem.basis.streamed
+    return not model.spectral or (isinstance(problem.basis, OnDevice) and not problem.basis.streamed)
 
 
 class Replay:

@@ -1,5 +1,7 @@
 """A CSR matrix times a dense one, with each output row summed in registers."""
 
+from collections.abc import Callable
+
 import numba
 import numpy as np
 import torch
@@ -28,26 +30,45 @@ def _product(parts, indptr, indices, values, dense, bias, out):  # type: ignore[
         multiply_rows(indptr, indices, values, dense, bias, out, low, high)
 
 
+def _row_adder(wide: int) -> Callable:
+    @njit(inline="always")
+    def add(block, indptr, indices, values, dense, i, j):  # type: ignore[no-untyped-def]
+        """The block, plus `wide` vectors of row i of A @ dense, from column j on."""
+        valid, last, total = dense.shape[1] - j, np.uint64(len(indices) - 1), block
+        for p in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            simd.prefetch(dense, (indices[min(p + np.uint64(AHEAD), last)], j), wide)
+            vectors = simd.load(dense, (indices[p], j), 1, wide, valid)
+            total = simd.add_outer(total, simd.fill(values[p], 1), vectors)
+        return total
+
+    return add
+
+
+add_row, _add_narrow_row = _row_adder(WIDE), _row_adder(1)
+
+
 @njit(cache=True)
 def multiply_rows(indptr, indices, values, dense, bias, out, low, high):  # type: ignore[no-untyped-def]
-    width, last = out.shape[1], np.uint64(len(indices) - 1)
-    for j in range(0, width, WIDE * LANES):
-        start = simd.load(bias, (j,), 1, WIDE, width - j)
-        for i in range(low, high):
-            row = start
-            for p in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-                simd.prefetch(dense, (indices[min(p + np.uint64(AHEAD), last)], j), WIDE)
-                vectors = simd.load(dense, (indices[p], j), 1, WIDE, width - j)
-                row = simd.add_outer(row, simd.fill(values[p], 1), vectors)
-            simd.store(out, (i, j), row, 1, width - j)
+    for j in range(0, out.shape[1], WIDE * LANES):
+        valid = out.shape[1] - j
+        if valid > LANES:
+            start = simd.load(bias, (j,), 1, WIDE, valid)
+            for i in range(low, high):
+                simd.store(out, (i, j), add_row(start, indptr, indices, values, dense, i, j), 1, valid)
+        else:
+            narrow = simd.load(bias, (j,), 1, 1, valid)
+            for i in range(low, high):
+                row = _add_narrow_row(narrow, indptr, indices, values, dense, i, j)
+                simd.store(out, (i, j), row, 1, valid)
 
 
 @njit(cache=True)
-def share(indptr: np.ndarray, part: int, parts: int) -> int:
-    """The first row of a thread's share. Shares hold equally many entries, since degrees are skewed."""
+def share(indptr: np.ndarray, part: int, parts: int, cost: int = 4) -> int:
+    """The first row of a thread's share. Degrees are skewed, so shares hold equally many entries, where a row
+    itself costs as much as `cost` of them."""
     low, high = 0, len(indptr) - 1
-    target = (indptr[high] + 4 * high) * np.int64(part) // parts  # a row costs about as much as four entries
+    target = (indptr[high] + cost * high) * np.int64(part) // parts
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if indptr[middle] + 4 * middle < target else (low, middle)
+        low, high = (middle + 1, high) if indptr[middle] + cost * middle < target else (low, middle)
     return low

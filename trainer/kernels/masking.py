@@ -43,11 +43,16 @@ def _drop(mask, gated, x, gate, out):  # type: ignore[no-untyped-def]
 
 @njit(inline="always")
 def drop_range(x, gate, out, low, high, gated, mask):  # type: ignore[no-untyped-def]
-    scale, offset, salt = np.float32(mask.scale), uint32(mask.key), uint32(mask.key >> 32)
+    scale = np.float32(mask.scale)
     for i in range(np.uint64(low), np.uint64(high)):
-        # A Weyl sequence through MurmurHash3's finaliser. The casts keep the vector lanes 32 bits wide.
-        h = uint32(uint32(i) * uint32(0x9E3779B9) + offset)
-        h = uint32(uint32(h ^ (h >> uint32(16))) * uint32(0x85EBCA6B))
-        h = uint32(uint32(h ^ (h >> uint32(13)) ^ salt) * uint32(0xC2B2AE35))
         value = x[i] * scale
-        out[i] = np.float32(0) if (h < uint32(mask.threshold)) | (gated & (gate[i] <= 0)) else value
+        out[i] = np.float32(0) if is_dropped(i, mask) | (gated & (gate[i] <= 0)) else value
+
+
+@njit(inline="always")
+def is_dropped(i, mask):  # type: ignore[no-untyped-def]
+    # A Weyl sequence through MurmurHash3's finaliser. The casts keep the vector lanes 32 bits wide.
+    h = uint32(uint32(i) * uint32(0x9E3779B9) + uint32(mask.key))
+    h = uint32(uint32(h ^ (h >> uint32(16))) * uint32(0x85EBCA6B))
+    h = uint32(uint32(h ^ (h >> uint32(13)) ^ uint32(mask.key >> 32)) * uint32(0xC2B2AE35))
+    return h < uint32(mask.threshold)

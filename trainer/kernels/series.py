@@ -22,20 +22,23 @@ TOTAL, PROBE = 2, 3
 
 
 def series(
-    matrix: tuple[Tensor, ...], gamma: Tensor, z: Tensor, probes: Tensor | None
+    matrix: tuple[Tensor, ...], rule: tuple[int, int], gamma: Tensor, z: Tensor, probes: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """Σ_j gamma[j, s] A^j z[s] as (S, n, C), and the products ⟨A^j z[s], probes[s]⟩ as (order + 1, S)."""
+    """Σ_j gamma[j, s] P_j z[s] as (S, n, C), and the products ⟨P_j z[s], probes[s]⟩ as (order + 1, S).
+
+    P₀ = I and P_j = a A P_{j-1} − c P_{j-2}, where (a, c) is the rule. (1, 0) gives the powers of A.
+    """
     count, nodes, classes = z.shape
     threads, columns = numba.get_num_threads(), count * classes
     weights = pad(gamma.repeat_interleave(classes, dim=1), (0, -columns % STRIP))
     work = empty(min(threads, weights.shape[1] // STRIP) if nodes <= SMALL_NODES else 1, 4, nodes, STRIP)
     out, dots = empty(*z.shape), torch.empty(threads, *weights.shape)
-    _series(*arrays(*matrix, weights, z, z[:0] if probes is None else probes, work, out, dots))
+    _series(*rule, *arrays(*matrix, weights, z, z[:0] if probes is None else probes, work, out, dots))
     return out, dots[:, :, :columns].unflatten(2, (count, classes)).sum((0, 3))
 
 
 @njit(parallel=True, cache=True, nogil=True)
-def _series(indptr, indices, values, weights, z, probes, work, out, dots):  # type: ignore[no-untyped-def]
+def _series(a, c, indptr, indices, values, weights, z, probes, work, out, dots):  # type: ignore[no-untyped-def]
     threads, strips = len(dots), weights.shape[1] // STRIP
     for first in range(0, strips, len(work)):
         for j in range(len(weights)):
@@ -48,15 +51,15 @@ def _series(indptr, indices, values, weights, z, probes, work, out, dots):  # ty
                     _copy(z, buffers[0], column, low, high, True)
                     _copy(probes, buffers[PROBE], column, low, high, True)
                 weight = simd.load(weights, (j, column), 1, WIDE, STRIP)
-                dot = _power(indptr, indices, values, buffers, j, weight, low, high, len(probes) > 0)
+                dot = _power(a, c, indptr, indices, values, buffers, j, weight, low, high, len(probes) > 0)
                 simd.store(dots, (part, j, column), dot, 1, STRIP)
                 if j == len(weights) - 1:
                     _copy(out, buffers[TOTAL], column, low, high, False)
 
 
 @njit(cache=True)
-def _power(indptr, indices, values, buffers, j, weight, low, high, probing):  # type: ignore[no-untyped-def]
-    """Rows of power j from the one before. They are added to the total, and multiplied by the probe."""
+def _power(a, c, indptr, indices, values, buffers, j, weight, low, high, probing):  # type: ignore[no-untyped-def]
+    """Rows of term j from those before. They are added to the total, and multiplied by the probe."""
     dot, last = simd.fill(0, WIDE), np.uint64(len(indices) - 1)
     now, before = j % 2, 1 - j % 2
     for i in range(np.uint64(low), np.uint64(high)):
@@ -68,6 +71,9 @@ def _power(indptr, indices, values, buffers, j, weight, low, high, probing):  # 
                 simd.prefetch(buffers, (before, indices[min(p + np.uint64(2 * AHEAD), last)], 0), WIDE)
                 neighbour = simd.load(buffers, (before, indices[p], 0), 1, WIDE, STRIP)
                 row = simd.add_outer(row, simd.fill(values[p], 1), neighbour)
+            row = simd.add_outer(simd.fill(0, WIDE), simd.fill(a, 1), row)
+            if c and j > 1:
+                row = simd.add_outer(row, simd.fill(-c, 1), simd.load(buffers, (now, i, 0), 1, WIDE, STRIP))
             simd.store(buffers, (now, i, 0), row, 1, STRIP)
         total = simd.load(buffers, (TOTAL, i, 0), 1, WIDE, STRIP)
         simd.store(buffers, (TOTAL, i, 0), simd.add_product(total, row, weight), 1, STRIP)

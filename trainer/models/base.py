@@ -1,16 +1,18 @@
 """What a model is, and how several of them share one pass over the graph."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from storage.graph import Operator
 from trainer.filters.basis import Rows
 from trainer.filters.polynomial import PolynomialTerm, polynomial
 from trainer.filters.spectral import SpectralTerm, spectral
-from trainer.layers import Features
+from trainer.layers import Features, unit_rows
 from trainer.problem import Problem
 from trainer.settings import Settings
 
@@ -21,6 +23,7 @@ COMMON_SPACE = {
     "hidden": [16, 32, 64],
 }
 """The ranges that the PP-GNN paper searches for every model (A.4)."""
+LINEAR_SPACE = {name: choices for name, choices in COMMON_SPACE.items() if name != "hidden"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,32 @@ class Filtered:
 
     spectral: SpectralTerm | None = None
     polynomial: PolynomialTerm | None = None
+    bias: Tensor | None = None
+    """(C,), added after the filter."""
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """A learned filter h(λ), as in Figure 1 of the PP-GNN paper."""
+
+    operator: Operator
+    """Whose eigenvalues λ are. A model without bins has its own, whatever the store's is."""
+    parts: dict[str, np.ndarray]
+    """Named terms that add up to h, each at the values asked for."""
+    edges: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """Where bins begin and end, ascending."""
+
+    @property
+    def total(self) -> np.ndarray:
+        return np.sum(list(self.parts.values()), axis=0)
+
+
+class Footprint(NamedTuple):
+    """How many numbers a fit holds."""
+
+    weights: int = 0
+    activations: int = 0
+    """At the peak of a step."""
 
 
 class Model(nn.Module):
@@ -38,29 +67,78 @@ class Model(nn.Module):
     settings_type: ClassVar[type[Settings]] = Settings
     space: ClassVar[dict[str, Any]] = COMMON_SPACE
     """What `trainer sweep` searches, written as in a --space file."""
+    spectral: ClassVar[bool] = False
+    """Whether it uses the store's eigenpairs."""
+    ends_in_filter: ClassVar[bool] = False
+    """Whether `forward` returns a `Filtered`."""
+    replayable: ClassVar[bool] = True
+    """Whether a CUDA graph can record its step, which must then never wait for the device."""
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__()
-        self.settings = settings
+        self.problem, self.settings = problem, settings
+        if settings.normalize == "rows":
+            self.register_forward_pre_hook(lambda _, inputs: (unit_rows(*inputs),))
+
+    @classmethod
+    def footprint(cls, problem: Problem, settings: Any) -> Footprint:
+        """What a fit holds beyond what a two-layer MLP with a filter does."""
+        return Footprint()
+
+    @property
+    def noisy(self) -> bool:
+        """Whether its output in training may differ from that in evaluation."""
+        return True
 
     def forward(self, features: Features) -> Tensor | Filtered:
         raise NotImplementedError
+
+    def penalty(self) -> Tensor | None:
+        """What to add to the loss of the training pass that has just run."""
+        return None
+
+    def response(self, values: np.ndarray) -> Response | None:
+        """The learned filter at these eigenvalues, if the model has a single one."""
+        return None
+
+    @torch.no_grad()
+    def embeddings(self, features: Features) -> Tensor:
+        """(n, d), what the nodes are classified by: the input of the last layer where that is a linear
+        `head`, and otherwise Z, which Figure 2 of the PP-GNN paper plots. Call `eval` first."""
+        if not hasattr(self, "head"):
+            return logits(self.problem, [self(features)], 0)[0]
+        seen: list[Tensor] = []
+        with self.get_submodule("head").register_forward_pre_hook(lambda _, inputs: seen.extend(inputs)):
+            self(features)
+        return seen[0]
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
         return [adam([(self.parameters(), self.settings.lr, self.settings.weight_decay)])]
 
 
-def adam(groups: Iterable[tuple[Iterable[nn.Parameter], float, float]]) -> torch.optim.Optimizer:
-    """Fused Adam over (parameters, rate, weight decay) groups."""
+Groups = Iterable[tuple[Iterable[nn.Parameter], float, float]]
+"""Parameters, their rate and their weight decay."""
+
+
+def adam(groups: Groups) -> torch.optim.Optimizer:
+    listed = _listed(groups)
+    return torch.optim.Adam(listed, fused=True, capturable=listed[0]["params"][0].is_cuda)
+
+
+def sgd(groups: Groups, momentum: float) -> torch.optim.Optimizer:
+    return torch.optim.SGD(_listed(groups), momentum=momentum, fused=True)
+
+
+def _listed(groups: Groups) -> list[dict[str, Any]]:
     listed: list[dict[str, Any]] = [
         {"params": list(parameters), "lr": float(lr), "weight_decay": decay}
         for parameters, lr, decay in groups
     ]
     device = listed[0]["params"][0].device
-    if on_card := device.type == "cuda":
+    if device.type == "cuda":
         for group in listed:  # a CUDA graph would freeze a plain number, and miss the rate's decay
             group["lr"] = torch.tensor(group["lr"], device=device)
-    return torch.optim.Adam(listed, fused=True, capturable=on_card)
+    return listed
 
 
 def logits(
@@ -77,5 +155,7 @@ def logits(
     if terms := [output.spectral for output in filtered if output.spectral]:
         parts.append(spectral(problem.basis, terms, learners, rows))
     if series := [output.polynomial for output in filtered if output.polynomial]:
-        parts.append(polynomial(problem.operator, series, learners))
+        parts.append(polynomial(series, learners))
+    if biases := [output.bias for output in filtered if output.bias is not None]:
+        parts.append(torch.stack(biases)[:, None])
     return sum(parts[1:], parts[0])

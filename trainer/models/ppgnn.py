@@ -3,66 +3,135 @@
 Equation 9, with powers from j = 0 and Z₀ = MLP(X):
 
     Z = η_l Σ_top bins U h(Λ) UᵀZ₀ + η_h Σ_bottom bins U h(Λ) UᵀZ₀ + η_gpr Σ_j γ_j Ã^j Z₀
+
+The variants of Table 4 leave terms out, and that of Table 8 has one linear layer for the MLP.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from trainer.filters.piecewise import PiecewiseFilter
-from trainer.filters.polynomial import PolynomialTerm, pagerank_weights, random_weights
-from trainer.layers import MLP, Features, dropout
-from trainer.models.base import COMMON_SPACE, Filtered, Model, adam
+from storage.spectrum import SIDES, Side
+from trainer.filters.piecewise import Pieces
+from trainer.filters.polynomial import POWERS, PolynomialTerm
+from trainer.filters.spectral import SpectralTerm
+from trainer.layers import Features, dropout, encoder
+from trainer.models.base import COMMON_SPACE, LINEAR_SPACE, Filtered, Model, Response, adam
+from trainer.models.polynomial import LearnedSettings
 from trainer.problem import Problem
-from trainer.settings import FRACTION, POSITIVE, RATE, Settings, one_of, setting, whole
+from trainer.settings import FRACTION, NON_NEGATIVE, ORDER, RATE, LinearSettings, setting, whole
+
+BINS_SPACE = {"k": [256, 1024], "bins": [2, 4, 5], "degree": [2, 4, 6]}
+FILTER_SPACE = BINS_SPACE | {"eta_gpr": {"low": 0.0, "high": 1.0}}
 
 
 @dataclass(frozen=True)
-class PPGNNSettings(Settings):
+class BinSettings(LearnedSettings):
     bins: int = setting(4, whole(1, 256))
     degree: int = setting(4, whole(0, 32))
-    order: int = setting(10, whole(0, 256))
+    knot_penalty: float = setting(0.0, NON_NEGATIVE, switch=True)
+
+    def eta(self, side: Side) -> float:
+        return 1.0
+
+
+@dataclass(frozen=True)
+class GPRBinSettings(BinSettings):
+    order: int = setting(10, ORDER)
     eta_gpr: float = setting(0.5, FRACTION)
+    gpr_dropout: float = setting(0.0, RATE)
+
+    def eta(self, side: Side) -> float:
+        return 1 - self.eta_gpr
+
+
+@dataclass(frozen=True)
+class PPGNNSettings(GPRBinSettings):
     eta_low: float | None = setting(None, FRACTION)
     eta_high: float | None = setting(None, FRACTION)
-    init: str = setting("pagerank", one_of("pagerank", "random"))
-    alpha: float = setting(0.5, FRACTION)
-    gpr_dropout: float = setting(0.0, RATE)
-    filter_lr: float | None = setting(None, POSITIVE)
+
+    def eta(self, side: Side) -> float:
+        own = self.eta_low if side == "top" else self.eta_high
+        return super().eta(side) if own is None else own
+
+
+@dataclass(frozen=True)
+class LinearPPGNNSettings(LinearSettings, PPGNNSettings):
+    pass
 
 
 class PPGNN(Model):
-    settings: PPGNNSettings
-    settings_type = PPGNNSettings
-    space = COMMON_SPACE | {
-        "k": [256, 1024],
-        "bins": [2, 4, 5],
-        "degree": [2, 4, 6],
-        "eta_gpr": {"low": 0.0, "high": 1.0},
-    }
+    """The GPR term is there if the settings are."""
 
-    def __init__(self, problem: Problem, settings: PPGNNSettings) -> None:
+    settings: BinSettings
+    settings_type: ClassVar[type[BinSettings]] = PPGNNSettings
+    space = COMMON_SPACE | FILTER_SPACE
+    spectral = ends_in_filter = True
+    sides: ClassVar[tuple[Side, ...]] = SIDES
+    columns: Tensor
+
+    def __init__(self, problem: Problem, settings: BinSettings) -> None:
         super().__init__(problem, settings)
-        s = settings
-        etas = [1 - s.eta_gpr if eta is None else eta for eta in (s.eta_low, s.eta_high)]
-        self.mlp = MLP(problem.features.shape[1], s.hidden, problem.classes, s.dropout)
-        self.pieces = PiecewiseFilter(
-            problem.layout, problem.bands(s.k), etas, self._start(s.degree, 2, s.bins)
-        )
-        self.gamma = nn.Parameter(self._start(s.order))
+        s, bands = settings, dict(zip(SIDES, problem.bands(settings.k), strict=True))
+        self.mlp = self._layers()
+        start = s.start(s.degree, len(self.sides), s.bins)
+        self.pieces = Pieces([bands[side] for side in self.sides], list(map(s.eta, self.sides)), start)
+        if isinstance(s, GPRBinSettings):
+            self.gamma = nn.Parameter(s.start(s.order))
+        self.register_buffer("columns", torch.from_numpy(self.pieces.columns), persistent=False)
+        self._reach = problem.layout.reach(self.pieces.columns[self.pieces.powers.any(0).numpy()])
 
-    def forward(self, features: Features) -> Filtered:
-        z0, s = self.mlp(features), self.settings
-        gpr = PolynomialTerm(dropout(z0, s.gpr_dropout, self.training), s.eta_gpr * self.gamma)
-        return Filtered(self.pieces(z0), gpr)
+    def _layers(self) -> nn.Module:
+        s = self.settings
+        return encoder(self.problem.features.shape[1], s.hidden, self.problem.classes, s.dropout)
+
+    def forward(self, features: Features) -> Tensor | Filtered:
+        return self._filtered(self.mlp(features))
+
+    def _filtered(self, z0: Tensor) -> Filtered:
+        s, h = self.settings, self.pieces()
+        response = h.new_zeros(self.problem.layout.columns).scatter_(0, self.columns, h)
+        bins = SpectralTerm(z0, response, self._reach)
+        if not isinstance(s, GPRBinSettings):
+            return Filtered(bins)
+        operator = self.problem.operator(self.problem.store.spectrum.operator)
+        signal = dropout(z0, s.gpr_dropout, self.training)
+        return Filtered(bins, PolynomialTerm(signal, s.eta_gpr * self.gamma, operator))
+
+    def penalty(self) -> Tensor | None:
+        weight = self.settings.knot_penalty
+        return weight * self.pieces.roughness() if weight else None
+
+    def response(self, values: np.ndarray) -> Response:
+        s, (bins, edges) = self.settings, self.pieces.at(values)
+        parts = {"bins": bins}
+        if isinstance(s, GPRBinSettings):
+            parts["GPR"] = s.eta_gpr * self.gamma.numpy(force=True) @ POWERS.at(values, s.order)
+        return Response(self.problem.store.spectrum.operator, parts, edges)
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        s = self.settings
-        filters = ([self.pieces.gamma, self.gamma], s.filter_lr or s.lr, 0.0)
-        return [adam([(self.mlp.parameters(), s.lr, s.weight_decay), filters])]
+        s, filters = self.settings, [self.pieces.gamma, *self.parameters(recurse=False)]
+        return [adam([(self.mlp.parameters(), s.lr, s.weight_decay), (filters, s.filter_lr or s.lr, 0.0)])]
 
-    def _start(self, degree: int, *copies: int) -> Tensor:
-        if self.settings.init == "random":
-            return random_weights(*copies, degree + 1)
-        return pagerank_weights(self.settings.alpha, degree).repeat(*copies, 1)
+
+class Low(PPGNN):
+    settings_type, space, sides = BinSettings, COMMON_SPACE | BINS_SPACE, ("top",)
+
+
+class High(PPGNN):
+    settings_type, space, sides = BinSettings, COMMON_SPACE | BINS_SPACE, ("bottom",)
+
+
+class GPRLow(PPGNN):
+    settings_type, sides = GPRBinSettings, ("top",)
+
+
+class GPRHigh(PPGNN):
+    settings_type, sides = GPRBinSettings, ("bottom",)
+
+
+class LinearPPGNN(PPGNN):
+    settings_type, space = LinearPPGNNSettings, LINEAR_SPACE | FILTER_SPACE

@@ -29,7 +29,8 @@ def search_space(store: Store, config: Config, table: Mapping[str, Any] | None) 
         if "k" in table:  # the model's choices must serve any store
             table["k"] = sorted({k if holds(store, k) else store.spectrum.k for k in table["k"]})
     # Trials that are scored in different ways could not be compared.
-    searchable = [each.name for each in fields(model.settings_type) if each.name != "metric"]
+    barred = {"metric"} if model.spectral else {"metric", "k"}
+    searchable = [each.name for each in fields(model.settings_type) if each.name not in barred]
     refuse_unknown("setting to search named", table, searchable)
     space = {
         name: _distribution(store, model.settings_type, name, entry)
@@ -49,7 +50,7 @@ def largest_k(store: Store, config: Config, space: Space) -> int:
             return max(int(k or store.spectrum.k) for k in choices)
         case IntDistribution(high=high):
             return high
-    return config.settings["k"]
+    return config.settings["k"] or 0
 
 
 def _distribution(store: Store, settings: type[Settings], name: str, entry: Any) -> BaseDistribution:

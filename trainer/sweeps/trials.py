@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from storage.errors import ResourceError
 from trainer.fitting.fit import Fit, FitSpec
 from trainer.fitting.loop import train
 from trainer.problem import Problem
@@ -38,7 +39,22 @@ class Outcome:
 
 
 def train_trials(problem: Problem, trials: Sequence[Trial]) -> Iterator[Outcome]:
-    """Yields each trial's outcome as soon as it is known."""
+    """Yields each trial's outcome as soon as it is known. A trial that memory cannot hold fails alone."""
+    left = {(trial.study, trial.number): trial for trial in trials}
+    try:
+        for outcome in _side_by_side(problem, trials):
+            del left[outcome.study, outcome.number]
+            yield outcome
+    except ResourceError as error:
+        if len(trials) == 1:
+            failure = f"memory was short. {error}"
+            yield Outcome(trials[0].study, trials[0].number, TrialState.FAIL, 0.0, {}, 0, failure)
+            return
+    for trial in left.values():  # outside the handler, whose traceback keeps the fits alive
+        yield from train_trials(problem, [trial])
+
+
+def _side_by_side(problem: Problem, trials: Sequence[Trial]) -> Iterator[Outcome]:
     watched = [_Watch(trial, [Fit(problem, spec) for spec in trial.specs]) for trial in trials]
     for batch in train(problem, [fit for watch in watched for fit in watch.fits]):
         for watch in list(watched):

@@ -1,0 +1,41 @@
+"""GPR-GNN (Chien et al., 2021): Z = Σ_j γ_j Ã^j MLP(X) with γ learned. LGC is its linear form."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import nn
+
+from trainer.models.base import COMMON_SPACE, LINEAR_SPACE
+from trainer.models.polynomial import LearnedSettings, PolynomialModel, PolynomialSettings
+from trainer.problem import Problem
+from trainer.settings import FRACTION, LinearSettings, setting
+
+FILTER_SPACE = {"alpha": [0.1, 0.2, 0.5, 0.9], "filter_dropout": [0.0, 0.5, 0.7]}
+
+
+@dataclass(frozen=True)
+class GPRGNNSettings(LearnedSettings, PolynomialSettings):
+    alpha: float = setting(0.1, FRACTION)
+
+
+@dataclass(frozen=True)
+class LGCSettings(LinearSettings, GPRGNNSettings):
+    pass
+
+
+class GPRGNN(PolynomialModel):
+    settings: GPRGNNSettings
+    settings_type: ClassVar[type[GPRGNNSettings]] = GPRGNNSettings
+    space = COMMON_SPACE | FILTER_SPACE
+
+    def __init__(self, problem: Problem, settings: GPRGNNSettings) -> None:
+        super().__init__(problem, settings)
+        self.gamma = nn.Parameter(settings.start(settings.order))
+
+    def optimizers(self) -> list[torch.optim.Optimizer]:
+        return self._with_filter_rate(self.settings.filter_lr)
+
+
+class LGC(GPRGNN):
+    settings_type, space = LGCSettings, LINEAR_SPACE | FILTER_SPACE

@@ -1,0 +1,33 @@
+"""The baselines that ignore the graph: a perceptron with one hidden layer, and logistic regression."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from trainer.layers import Features, encoder
+from trainer.models.base import LINEAR_SPACE, Model
+from trainer.problem import Problem
+from trainer.settings import RATE, LinearSettings, Settings, setting
+
+
+class Perceptron(Model):
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        super().__init__(problem, settings)
+        self.mlp = encoder(problem.features.shape[1], settings.hidden, problem.classes, settings.dropout)
+
+    @property
+    def noisy(self) -> bool:
+        return self.settings.dropout > 0
+
+    def forward(self, features: Features) -> Tensor:
+        return self.mlp(features)
+
+
+@dataclass(frozen=True)
+class RegressionSettings(LinearSettings):
+    dropout: float = setting(0.0, RATE)
+
+
+class LogisticRegression(Perceptron):
+    settings_type = RegressionSettings
+    space = LINEAR_SPACE | {"dropout": [0.0, *LINEAR_SPACE["dropout"]]}
