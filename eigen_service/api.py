@@ -79,8 +79,8 @@ def eigenpairs(
         request = Request(k, operator, tol, solver, device, memory, sides=ENDS[end])
         simple = edges_only(graph, merge)
         spectrum, status = _find(simple, request, cache)
-    ends = {side: _in_memory(getattr(spectrum, side)) for side in SIDES}
-    return Eigenpairs(**vars(spectrum) | ends, ids=node_ids(graph, simple), cache=status)  # type: ignore[arg-type]
+    fields: dict[str, Any] = vars(spectrum) | {side: _in_memory(getattr(spectrum, side)) for side in SIDES}
+    return Eigenpairs(**fields, ids=node_ids(graph, simple), cache=status)
 
 
 def _find(graph: Graph, request: Request, cache: bool | str | Path) -> tuple[Spectrum, Status]:
@@ -97,7 +97,8 @@ def _chosen(cache: bool | str | Path) -> Cache | None:
 
 
 def _in_memory(end: End) -> EndInMemory:
-    return EndInMemory(**vars(end) | {"vectors": np.ascontiguousarray(end.vectors[:, :])})
+    vectors = np.ascontiguousarray(end.vectors[:, :])
+    return EndInMemory(end.values, vectors, end.residuals, end.bound, end.next_value)
 
 
 @contextmanager

@@ -4,10 +4,12 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from logging import getLogger
 from typing import Any, Literal
 
 from eigen_service.cluster import current_worker
+from eigen_service.forks import where_numba_works
 from eigen_service.request import Request
 from eigen_service.workspace import Workspace
 from storage.cache import Cache, Found
@@ -86,7 +88,9 @@ def _solve(graph: Graph, request: Request, workspace: Workspace | None, start: F
         )
     started = time.perf_counter()
     try:
-        solution = solve(graph, request, workspace, start=start.spectrum if start else None)
+        solution = where_numba_works(
+            partial(solve, graph, request, workspace, start=start.spectrum if start else None)
+        )
     except (DamagedError, RemoteError):
         if start is None:
             raise

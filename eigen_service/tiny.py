@@ -10,6 +10,8 @@ from scipy.sparse.csgraph import connected_components
 from eigen_service.goal import Goal
 from eigen_service.operator import SIGN
 from eigen_service.request import Request
+from storage.cache.serving import ROUNDING
+from storage.errors import SolverError
 from storage.graph import Graph, Operator
 from storage.spectrum import Certificate, End, Side, Spectrum, end_sizes, sign_reference
 from storage.store.chunks import vector_type
@@ -35,6 +37,8 @@ def solve(graph: Graph, request: Request) -> Spectrum:
     ends = {side: end(side, k) for side, k in end_sizes(graph.nodes, request.k, request.sides).items()}
     basis = np.hstack([each.vectors[:, :] for each in ends.values()], dtype=np.float64)
     error = float(np.abs(basis.T @ basis - np.eye(basis.shape[1])).max())
+    if not (error <= 2 * ROUNDING and all((each.residuals <= each.bound).all() for each in ends.values())):
+        raise SolverError("LAPACK's result failed its certificate. Check the weights for extreme values.")
     return Spectrum.of(request.operator, request.k, request.tol, ends, Certificate(error, 0.0), ("dense",))
 
 

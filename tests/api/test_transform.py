@@ -66,6 +66,15 @@ def test_large_graphs_are_cached_whatever_their_features(tmp_path):
     np.testing.assert_array_equal(first, top.vectors[:, 1:])
 
 
+def test_forked_workers_solve_after_their_parent_has():
+    data, transform = as_data(g.random_graph(300, 0)), AddLaplacianEigenvectorPE(4, "pe", cache=False)
+    expected = transform(data).pe
+    loader = torch.utils.data.DataLoader(
+        [data] * 2, None, num_workers=1, collate_fn=transform, multiprocessing_context="fork", timeout=120
+    )
+    torch.testing.assert_close([each.pe for each in loader], [expected] * 2)
+
+
 def test_a_graph_without_nodes():
     assert AddLaplacianEigenvectorPE(3, "pe")(Data(num_nodes=0)).pe.shape == (0, 3)
 
