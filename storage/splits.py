@@ -1,4 +1,4 @@
-"""Seeded splits, for labelled graphs that come without any. Split i is drawn with seed i."""
+"""Seeded splits of a graph's labelled nodes. Split i is drawn with seed i."""
 
 from collections.abc import Sequence
 
@@ -33,6 +33,25 @@ def stratified(labels: np.ndarray, count: int = 10) -> Splits:
         shuffled = np.random.default_rng(seed).permutation(len(labelled))
         by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
         masks[roles, seed, labelled[by_class]] = True
+    return Splits(*masks)
+
+
+def class_balanced(labels: np.ndarray, count: int = 20) -> Splits:
+    """The 60/20/20 of GPR-GNN, BernNet and ClenshawGCN, for n labelled nodes in C classes.
+
+    Each class gives round(0.6n/C) nodes for training, or all that it has. Of the others, round(0.2n) are
+    drawn for validation regardless of class. The rest test.
+    """
+    labelled = np.flatnonzero(labels >= 0)
+    classes = [np.flatnonzero(labels == label) for label in np.unique(labels[labelled])]
+    each, val = round(0.6 * len(labelled) / len(classes)), round(0.2 * len(labelled))
+    masks = np.zeros((3, count, len(labels)), bool)
+    for seed in range(count):
+        rng = np.random.default_rng(seed)
+        train = np.concatenate([rng.permutation(members)[:each] for members in classes])
+        others = rng.permutation(np.setdiff1d(labelled, train))
+        for mask, members in zip(masks, (train, others[:val], others[val:]), strict=True):
+            mask[seed, members] = True
     return Splits(*masks)
 
 

@@ -14,7 +14,7 @@ import xxhash
 from torch import Tensor
 
 from storage.errors import InputError
-from storage.store import Store
+from storage.store import Store, open_store
 from trainer.config import FORMAT_VERSION, check_version
 from trainer.features import has_features, node_features
 from trainer.fitting.fit import Epoch, Fit, FitSpec, Status
@@ -28,11 +28,16 @@ SUFFIX = ".safetensors"
 _KEY = "eigen-service-checkpoint"
 
 
+def path_of(spec: FitSpec, run: Path) -> Path:
+    return run / FOLDER / f"{spec.name}{SUFFIX}"
+
+
 @dataclass(frozen=True)
 class Origin:
     """What a fit was trained on."""
 
     store: str
+    """A path or URL, or empty for a graph in memory."""
     graph: str
     fingerprint: str
     operator: str
@@ -50,6 +55,11 @@ class Origin:
         return cls(
             store.address, graph.name, store.fingerprint, operator, x.shape[1], graph.classes, names, vectors
         )
+
+    def open(self) -> Store:
+        if not self.store:
+            raise InputError("The model was trained on a graph in memory. Name a store of it with --store.")
+        return open_store(self.store)
 
 
 @dataclass(frozen=True)
@@ -77,7 +87,7 @@ class Checkpoint:
                     tensors |= {f"optimizer{number}/{parameter}.{name}": state[name] for name in state}
         about = {
             "format_version": FORMAT_VERSION,
-            "spec": asdict(fit.spec),
+            "spec": asdict(fit.spec) | {"settings": fit.settings.table()},
             "origin": asdict(origin),
             "status": fit.status,
             "best_epoch": fit.best_epoch,
@@ -137,3 +147,7 @@ class Checkpoint:
             group, _, name = key.partition("/")
             groups[group][name] = tensor.clone()  # the original maps a file that is about to be replaced
         return groups
+
+
+def read_all(run: Path) -> list[Checkpoint]:
+    return [Checkpoint.read(path) for path in sorted((run / FOLDER).glob(f"*{SUFFIX}"))]

@@ -10,13 +10,17 @@ from storage.store import Store
 from trainer.features import node_features
 
 
+def labels_of(store: Store) -> np.ndarray:
+    if (labels := store.graph.labels) is None or labels.max() < 0:
+        raise InputError(f"There are no labels to train on in {store.path}. Use a graph that has them.")
+    return labels
+
+
 def supervision(store: Store) -> tuple[np.ndarray, Splits]:
     """The store's labels and splits."""
-    labels, splits = store.graph.labels, store.graph.splits
-    if labels is None or labels.max() < 0:
-        raise InputError(f"{store.path} has no labels to train on. Compute it from a data set that has them.")
+    labels, splits = labels_of(store), store.graph.splits
     if splits is None or len(splits) == 0:
-        raise InputError(f"{store.path} has no splits to train on. Compute it from a data set that has them.")
+        raise InputError(f"There are no splits in {store.path}. Draw some with --split-protocol balanced.")
     return labels, splits
 
 

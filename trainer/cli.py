@@ -28,18 +28,36 @@ def _split_numbers(context: click.Context, parameter: click.Parameter, text: str
         raise click.BadParameter(f"{text!r} is not a list of split numbers, such as 0,1,2.") from None
 
 
+def _counts(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int]:
+    return [COUNT.convert(part, parameter, context) for part in text.split(",")] if text else []
+
+
+def _names(context: click.Context, parameter: click.Parameter, text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+model_option = click.option("--model", help="The model's name.  [default: ppgnn]")
+preset_option = click.option("--preset", metavar="NAME", help="Settings for a public data set, such as cora.")
+jobs_option = click.option(
+    "--jobs", type=COUNT, help="Worker processes, spread over the GPUs if there are any."
+)
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
 device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
 
 
 def training_options(command: Callable) -> Callable:
     options = [
         click.option("--store", metavar="STORE", required=True, help="A store from `eigen-service compute`."),
-        click.option("--model", help="The model's name.  [default: ppgnn]"),
         click.option("--k", type=COUNT, help="Eigenpairs per end.  [default: the store's]"),
         click.option("--splits", callback=_split_numbers, metavar="0,1,2", help="[default: all]"),
+        click.option(
+            "--split-protocol",
+            type=click.Choice(["published", "balanced"]),
+            help="The store's splits, or 20 seeded, class-balanced 60/20/20 ones.  [default: published]",
+        ),
         click.option("--seed", type=click.IntRange(min=0), help="The first seed.  [default: 0]"),
         click.option("--repeats", type=COUNT, help="Seeds on each split.  [default: 1]"),
-        click.option("--epochs", type=COUNT, help="The most epochs of one fit.  [default: 1000]"),
+        click.option("--epochs", type=COUNT, help="The most epochs of one fit.  [default: the model's]"),
         click.option("--set", "assigned", multiple=True, metavar="NAME=VALUE", help="A setting; may repeat."),
         device_option,
         click.option("--no-cuda-graphs", is_flag=True, help="Launch every GPU kernel separately."),
@@ -57,7 +75,9 @@ def main() -> None:
 
 @main.command()
 @training_options
-@click.option("--config", type=PATH, help="A JSON or TOML configuration, which the other options override.")
+@model_option
+@preset_option
+@click.option("--config", "file", type=PATH, help="A JSON or TOML configuration, over the preset.")
 @click.option("--out", type=PATH, help="The run folder.  [default: runs/GRAPH-MODEL-N]")
 def run(device: str, no_cuda_graphs: bool, out: Path | None, as_json: bool, **options: Any) -> None:
     """Train a model on each split, and print its mean and standard deviation.
@@ -75,12 +95,13 @@ def run(device: str, no_cuda_graphs: bool, out: Path | None, as_json: bool, **op
 
 @main.command()
 @training_options
+@model_option
 @click.option("--trials", type=COUNT, default=20, show_default=True, help="The total, earlier ones included.")
-@click.option("--space", type=PATH, help="A JSON or TOML search space.  [default: the paper's]")
+@click.option("--space", type=PATH, help="A JSON or TOML search space.  [default: the model's]")
 @click.option("--per-split", is_flag=True, help="Tune each split by itself, with --trials trials each.")
 @click.option("--no-prune", is_flag=True, help="Train poor trials to the end too.")
 @click.option("--together", type=COUNT, help="Trials that a worker trains side by side.  [default: by size]")
-@click.option("--jobs", type=COUNT, help="Worker processes, spread over the GPUs if there are any.")
+@jobs_option
 @click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
 @click.option(
     "--storage", metavar="URL", envvar="EIGEN_STUDY_URL", show_envvar=True, help="A study database."
@@ -118,25 +139,65 @@ def sweep(
 
 
 @main.command()
+@training_options
+@click.option(
+    "--models",
+    callback=_names,
+    default="ppgnn,clenshaw,gprgnn,bernnet,gcn,mlp",
+    show_default=True,
+    help="Names with commas between them, or all.",
+)
+@preset_option
+@click.option("--trials", type=COUNT, help="Tune each model with this many trials.  [default: no tuning]")
+@jobs_option
+@click.option("--out", type=PATH, help="The folder.  [default: comparisons/GRAPH-HASH]")
+def compare(
+    *,
+    models: list[str],
+    preset: str | None,
+    trials: int | None,
+    jobs: int | None,
+    device: str,
+    no_cuda_graphs: bool,
+    out: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Train several models on the same splits, and rank them by validation score.
+
+    A setting goes to the models that have it. Repeat the command to resume, or to add models or trials.
+    """
+    store, config = _read_input(**options)
+
+    from trainer.compare import compare
+    from trainer.sweeps.workers import Resources
+
+    resources = Resources(device, not no_cuda_graphs, jobs)
+    result = compare(store, models, config, preset=preset, trials=trials, resources=resources, out=out)
+    click.echo(json.dumps(result.table()) if as_json else result)
+
+
+@main.command()
 @click.argument("source", type=PATH)
 @click.option("--store", metavar="STORE", help="A store of the same graph.  [default: the one trained on]")
 @click.option("--split", type=int, help="Use this split's model.  [default: the best on validation]")
 @click.option(
     "--out", type=PATH, default="predictions.csv", show_default=True, help="A .csv or .parquet file."
 )
-@click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
+@overwrite_option
 @device_option
 def predict(
     source: Path, store: str | None, split: int | None, out: Path, overwrite: bool, device: str
 ) -> None:
     """Write every node's id, class and probabilities.
 
-    SOURCE is a run folder, a sweep folder or one checkpoint.
+    SOURCE is the folder of a run, sweep or comparison, or one checkpoint.
     """
+    from storage.outputs import check_output
     from storage.store import open_store
-    from trainer.tables import check_destination, write_table
+    from trainer.tables import SUFFIXES, write_table
 
-    check_destination(out, overwrite)
+    check_output(out, SUFFIXES, overwrite)
     opened = open_store(store) if store else None
 
     from trainer.placement import Placement
@@ -147,27 +208,52 @@ def predict(
     click.echo(f"Wrote {len(table):,} predictions to {out}")
 
 
+@main.command()
+@click.argument("source", type=PATH)
+@click.option("--store", metavar="STORE", help="The same data elsewhere.  [default: the store trained on]")
+@click.option(
+    "--k", "ks", callback=_counts, metavar="16,64", help="Train again with each, to plot against k."
+)
+@click.option("--out", type=PATH, default="report.html", show_default=True, help="An .html file.")
+@overwrite_option
+@device_option
+def report(source: Path, store: str | None, ks: list[int], out: Path, overwrite: bool, device: str) -> None:
+    """Write one self-contained HTML file, with scores, learned filters, embeddings and trials.
+
+    SOURCE is the folder of a run, sweep or comparison.
+    """
+    from storage.outputs import check_output
+    from storage.store import open_store
+
+    check_output(out, (".html", ".htm"), overwrite)
+    opened = open_store(store) if store else None
+
+    from trainer.placement import Placement
+    from trainer.reports.page import write_report
+
+    write_report(source, out, opened, Placement.named(device), ks)
+    click.echo(f"Wrote {out}")
+
+
 def _read_input(
     store: str,
     assigned: tuple[str, ...],
     k: int | None,
     epochs: int | None,
     splits: list[int] | None,
-    config: Path | None = None,
     **options: Any,
 ) -> tuple["Store", "Config"]:
     """The store and the configuration, checked as far as they can be without torch."""
     from storage.store import open_store
     from trainer.checks import trainable_splits
-    from trainer.config import Config
+    from trainer.choices import configure
     from trainer.settings import assignments
+    from trainer.stores import with_splits
 
     shortcuts = {name: value for name, value in (("k", k), ("epochs", epochs)) if value}
-    merged = (Config.read(config) if config else Config()).overridden(
-        assignments(assigned) | shortcuts, **options
-    )
+    merged = configure(assignments(assigned) | shortcuts, **options)
     if splits is not None:
         merged = replace(merged, splits=splits or None)
-    opened = open_store(store)
+    opened = with_splits(open_store(store), merged.split_protocol)
     trainable_splits(opened, merged.splits)
     return opened, merged

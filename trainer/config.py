@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from storage.errors import InputError
-from trainer.settings import Valid, refuse_unknown, whole
+from trainer.settings import Valid, one_of, refuse_unknown, whole
 
 FORMAT_VERSION = 1
 """Of everything the trainer writes: configurations, checkpoints, run folders and studies."""
@@ -23,6 +23,7 @@ _VALID = {
             x is None or (isinstance(x, list) and all(map(whole(0).holds, x)) and 0 < len(x) == len({*x}))
         ),
     ),
+    "split_protocol": one_of("published", "balanced"),
     "seed": whole(0),
     "repeats": whole(1, 10_000),
     "per_split": Valid(
@@ -45,6 +46,8 @@ class Config:
     """How many seeds, counting up from `seed`."""
     per_split: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Settings that replace the common ones on one split."""
+    split_protocol: str = "published"
+    """What `splits` counts: the store's own, or those of `storage.splits.class_balanced`."""
 
     def __post_init__(self) -> None:
         for name, valid in _VALID.items():
@@ -53,10 +56,7 @@ class Config:
 
     @classmethod
     def read(cls, path: Path) -> "Config":
-        table = read_table(path)
-        check_version(table.pop("format_version", FORMAT_VERSION), path)
-        refuse_unknown(f"key in {path} named", table, [each.name for each in fields(cls)])
-        return cls(**table)
+        return cls(**read_entries(path))
 
     def overridden(self, settings: Mapping[str, Any], **options: Any) -> "Config":
         """With these settings on every split, and those of the options that are not None."""
@@ -72,6 +72,21 @@ class Config:
 
     def table(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
+
+    def identity(self) -> dict[str, Any]:
+        """What folders and studies are recognised by. Not all of them name the published protocol."""
+        table = self.table()
+        if self.split_protocol == "published":
+            del table["split_protocol"]
+        return table
+
+
+def read_entries(path: Path) -> dict[str, Any]:
+    """The fields of `Config` that a file sets."""
+    table = read_table(path)
+    check_version(table.pop("format_version", FORMAT_VERSION), path)
+    refuse_unknown(f"key in {path} named", table, [each.name for each in fields(Config)])
+    return table
 
 
 def read_table(path: Path) -> dict[str, Any]:

@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 
 from storage.errors import InputError
-from storage.store import Store, open_store
+from storage.graph import Graph
+from storage.store import Store
 from trainer import checkpoints, folders
 from trainer.checkpoints import Checkpoint, Origin
 from trainer.checks import check_k
 from trainer.config import read_table
 from trainer.fitting.loop import on_device
-from trainer.models.base import logits
+from trainer.models.base import Model, logits
 from trainer.placement import Placement
 from trainer.problem import Problem
 
@@ -26,16 +27,14 @@ log = logging.getLogger(__name__)
 
 
 def choose_checkpoint(source: Path, split: int | None = None) -> Checkpoint:
-    """`source` is a checkpoint, or the folder of a run or sweep, which gives its best fit on validation."""
+    """`source` is a checkpoint; or a run, sweep or comparison, which gives its best fit on validation."""
     if not source.exists():
         raise InputError(f"There is no run, sweep or checkpoint at {source}.")
     folder = source
     if (source / folders.RESULT).is_file():
         folder = source / str(read_table(source / folders.RESULT).get("run", ""))
-    paths = (
-        sorted((folder / checkpoints.FOLDER).glob(f"*{checkpoints.SUFFIX}")) if source.is_dir() else [source]
-    )
-    usable = [each for each in map(Checkpoint.read, paths) if each.status != "diverged"]
+    found = checkpoints.read_all(folder) if source.is_dir() else [Checkpoint.read(source)]
+    usable = [each for each in found if each.status != "diverged"]
     if not usable:
         raise InputError(f"{source} holds no trained model. Name the folder of a finished run or sweep.")
     if not (wanted := [each for each in usable if split in (None, each.spec.split)]):
@@ -45,17 +44,23 @@ def choose_checkpoint(source: Path, split: int | None = None) -> Checkpoint:
 
 
 def predict(checkpoint: Checkpoint, store: Store | None, placement: Placement) -> "pa.Table":
-    """Columns id, class, and p_NAME for each class. The store defaults to the one trained on."""
-    import pyarrow as pa
-
-    store = store or open_store(checkpoint.origin.store)
-    k = checkpoint.spec.settings.k or store.spectrum.k
+    """The store defaults to the one trained on."""
+    store = store or checkpoint.origin.open()
+    k = checkpoint.spec.settings.k or 0
     _check_same_graph(checkpoint, store)
     check_k(store, k)
     log.info(f"Predicting with {checkpoint.path}, epoch {checkpoint.best_epoch}.")
-    z = best_logits(Problem(store, placement, k, checkpoint.origin.classes), checkpoint)
-    ids = np.arange(store.graph.nodes) if store.graph.ids is None else store.graph.ids
-    names = pa.array(checkpoint.origin.class_names or range(checkpoint.origin.classes))
+    problem = Problem(store, placement, k, checkpoint.origin.classes)
+    z = model_logits(problem, checkpoint.best_model(problem))
+    return prediction_table(store.graph, checkpoint.origin.class_names, z)
+
+
+def prediction_table(graph: Graph, class_names: list[str] | None, z: Tensor) -> "pa.Table":
+    """Columns id, class, and p_NAME for each class, from (n, C) logits."""
+    import pyarrow as pa
+
+    ids = np.arange(graph.nodes) if graph.ids is None else graph.ids
+    names = pa.array(class_names or range(z.shape[1]))
     columns = {
         "id": ids if ids.dtype.kind in "iu" else ids.tolist(),
         "class": names.take(z.argmax(1).numpy()),
@@ -64,10 +69,10 @@ def predict(checkpoint: Checkpoint, store: Store | None, placement: Placement) -
     return pa.table(columns | {f"p_{name}": p for name, p in probabilities})
 
 
-def best_logits(problem: Problem, checkpoint: Checkpoint) -> Tensor:
+def model_logits(problem: Problem, model: Model) -> Tensor:
     """(n, C), on the host."""
     with on_device(problem), torch.no_grad():
-        return logits(problem, [checkpoint.best_model(problem)(problem.features)], 0)[0].cpu()
+        return logits(problem, [model(problem.features)], 0)[0].cpu()
 
 
 def _check_same_graph(checkpoint: Checkpoint, store: Store) -> None:

@@ -1,7 +1,7 @@
 """What a run found."""
 
 import statistics
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -23,64 +23,99 @@ class FitResult:
 
 @dataclass(frozen=True)
 class RunResult:
-    out: Path
+    """Scores are fractions. Means and population standard deviations are over the fits that did not fail."""
+
+    out: Path | None
     graph: str
     model: str
     metric: str
     train_seconds: float
     fits: tuple[FitResult, ...]
+    split_protocol: str = "published"
 
     @classmethod
     def read(cls, path: Path) -> "RunResult":
         table = read_table(path)
         check_version(table.get("format_version"), path)
+        known = {each.name: table[each.name] for each in fields(cls) if each.name in table}
         try:
-            fits = tuple(FitResult(**fit) for fit in table["fits"])
             return cls(
-                path.parent, table["graph"], table["model"], table["metric"], table["train_seconds"], fits
+                **known | {"out": path.parent, "fits": tuple(FitResult(**fit) for fit in table["fits"])}
             )
         except (KeyError, TypeError) as error:
             raise InputError(
                 f"{path} is damaged. Delete it, and it is made again from the checkpoints."
             ) from error
 
+    @property
+    def val_scores(self) -> list[float]:
+        return [fit.val for fit in self.fits if fit.val is not None]
+
+    @property
+    def test_scores(self) -> list[float]:
+        return [fit.test[self.metric] for fit in self.fits if self.metric in fit.test]
+
+    @property
+    def val_mean(self) -> float:
+        return statistics.fmean(self.val_scores)
+
+    @property
+    def val_std(self) -> float:
+        return statistics.pstdev(self.val_scores)
+
+    @property
+    def test_mean(self) -> float | None:
+        """None if no split has test nodes."""
+        return statistics.fmean(self.test_scores) if self.test_scores else None
+
+    @property
+    def test_std(self) -> float | None:
+        return statistics.pstdev(self.test_scores) if self.test_scores else None
+
+    @property
+    def epochs(self) -> int:
+        return sum(fit.epochs for fit in self.fits)
+
+    @property
+    def failed(self) -> int:
+        return sum(fit.failure is not None for fit in self.fits)
+
+    @property
+    def best_fit(self) -> FitResult:
+        """On validation."""
+        return max((fit for fit in self.fits if not fit.failure), key=lambda fit: fit.val or 0)
+
     def table(self) -> dict[str, Any]:
-        """For JSON. Means and population standard deviations are over the fits that did not fail."""
-        spreads = {}
-        for role, scores in self._scores().items():
-            spreads[f"{role}_mean"] = statistics.fmean(scores) if scores else None
-            spreads[f"{role}_std"] = statistics.pstdev(scores) if scores else None
-        return {
-            "format_version": FORMAT_VERSION,
-            **spreads,
-            "epochs": sum(fit.epochs for fit in self.fits),
-            "failed": sum(fit.failure is not None for fit in self.fits),
-            **asdict(self),
-            "out": str(self.out),
-        }
+        """For JSON."""
+        totals = ("val_mean", "val_std", "test_mean", "test_std", "epochs", "failed")
+        names = [*totals, *(each.name for each in fields(RunResult))]
+        plain = {"out": self.out and str(self.out), "fits": [asdict(fit) for fit in self.fits]}
+        return {"format_version": FORMAT_VERSION} | {name: getattr(self, name) for name in names} | plain
 
     def __str__(self) -> str:
-        table = self.table()
-        lines = [
-            f"{self.model} on {self.graph}, {self.metric} in %",
-            "split  seed  best epoch     val    test",
-        ]
+        lines = [f"{self.model} {self.subject}", "split  seed  best epoch     val    test"]
         for fit in self.fits:
-            scores = f"{fit.best_epoch:>10}  {_percent(fit.val):>6}  {_percent(fit.test.get(self.metric)):>6}"
+            scores = f"{fit.best_epoch:>10}  {percent(fit.val):>6}  {percent(fit.test.get(self.metric)):>6}"
             lines.append(f"{fit.split:>5}  {fit.seed:>4}  {fit.failure or scores}")
-        for role, scores_of_role in self._scores().items():
-            if scores_of_role:
-                spread = f"{_percent(table[f'{role}_mean'])} ± {_percent(table[f'{role}_std'])}"
-                lines.append(f"{role:<5}{spread}  over {len(scores_of_role)} of {len(self.fits)} fits")
-        lines.append(f"{table['epochs']:,} epochs in {self.train_seconds:.1f} s. Written to {self.out}")
-        return "\n".join(lines)
+        for role, count, text in (
+            ("val", len(self.val_scores), spread(self.val_mean, self.val_std)),
+            ("test", len(self.test_scores), spread(self.test_mean, self.test_std)),
+        ):
+            if count:
+                lines.append(f"{role:<5}{text}  over {count} of {len(self.fits)} fits")
+        where = f" Written to {self.out}" if self.out else ""
+        return "\n".join([*lines, f"{self.epochs:,} epochs in {self.train_seconds:.1f} s.{where}"])
 
-    def _scores(self) -> dict[str, list[float]]:
-        return {
-            "val": [fit.val for fit in self.fits if fit.val is not None],
-            "test": [fit.test[self.metric] for fit in self.fits if self.metric in fit.test],
-        }
+    @property
+    def subject(self) -> str:
+        """What the scores are of, for headings."""
+        splits = " with class-balanced 60/20/20 splits" if self.split_protocol == "balanced" else ""
+        return f"on {self.graph}{splits}, {self.metric} in %"
 
 
-def _percent(score: float | None) -> str:
+def percent(score: float | None) -> str:
     return "-" if score is None else f"{100 * score:.2f}"
+
+
+def spread(mean: float | None, std: float | None) -> str:
+    return "-" if mean is None else f"{percent(mean)} ± {percent(std)}"

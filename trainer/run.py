@@ -1,13 +1,15 @@
-"""A run: train every split and seed of a configuration, keep the checkpoints, and score the best epochs."""
+"""A run: train every split and seed of a configuration, keep the best weights, and score them."""
 
 import csv
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from storage.errors import InputError
 from storage.store import Store
@@ -16,14 +18,17 @@ from trainer import checkpoints, folders
 from trainer.checkpoints import Checkpoint, Origin
 from trainer.checks import data_fingerprint, supervision
 from trainer.config import Config
-from trainer.fitting.fit import Epoch, Fit
+from trainer.fitting.fit import Fit, FitSpec
 from trainer.fitting.loop import batch_width, on_device, train
 from trainer.metrics import METRICS, Targets
+from trainer.models.base import Model
 from trainer.placement import Placement
 from trainer.planning import announce_bands, complete, fit_specs, largest_k
-from trainer.predict import best_logits
+from trainer.predict import model_logits
 from trainer.problem import Problem
 from trainer.results import FitResult, RunResult
+from trainer.stores import with_splits
+from trainer.trained import CONFIG, CURVE_COLUMNS, CURVES, BestModel, Trained, from_checkpoints
 
 log = logging.getLogger(__name__)
 
@@ -35,57 +40,91 @@ def run(store: Store, config: Config, placement: Placement, out: Path | None = N
 
     Without `out` it is a numbered folder under `runs`.
     """
+    return run_on(*prepare(store, config, placement), out)
+
+
+def prepare(store: Store, config: Config, placement: Placement) -> tuple[Problem, Config]:
+    """The problem with the configuration's splits, and the configuration completed."""
+    store = with_splits(store, config.split_protocol)
     config = complete(store, config)
-    return run_on(Problem(store, placement, largest_k(fit_specs(store, config))), config, out)
+    return Problem(store, placement, largest_k(fit_specs(store, config))), config
 
 
 def run_on(problem: Problem, config: Config, out: Path | None) -> RunResult:
     """Run a completed configuration on a problem that may be on its device already."""
-    store, specs = problem.store, fit_specs(problem.store, config)
-    # A damaged store or a job that is too large is refused before anything is written.
-    for k in sorted({spec.settings.k or 0 for spec in specs}):
-        announce_bands(problem, k)
-    with on_device(problem):
-        batch_width(problem, max(spec.settings.hidden for spec in specs))
-
+    store, fits = problem.store, _new_fits(problem, config)
     job = {"kind": "run", "data": data_fingerprint(store), "device": problem.placement.device.type}
-    job["configuration"] = folders.digest(config.table())
+    job["configuration"] = folders.digest(config.identity())
     stem = Path("runs", folders.folder_name(store.graph.name, config.model))
     with folders.claim(out, job) if out else folders.claim_numbered(stem, job) as folder:
         if (folder / folders.RESULT).exists():
             log.info(f"{folder} already holds this run.")
             return RunResult.read(folder / folders.RESULT)
-        folders.write_json(folder / "config.json", config.table())
+        folders.write_json(folder / CONFIG, config.table())
         (folder / checkpoints.FOLDER).mkdir(exist_ok=True)
-        fits = [Fit(problem, spec) for spec in specs]
-        seconds = _train(problem, fits, folder)
-        if all(fit.failure for fit in fits):
-            raise InputError(f"Every fit failed. Split {fits[0].spec.split} {fits[0].failure}")
-        scored = tuple(_score(fit, folder) for fit in fits)
-        result = RunResult(folder, store.graph.name, config.model, config.settings["metric"], seconds, scored)
+        seconds = _train_into(folder, problem, fits)
+        result = _result(config, fits, from_checkpoints(folder), seconds, folder)
         folders.write_json(folder / folders.RESULT, result.table())
         return result
 
 
-def _train(problem: Problem, fits: Sequence[Fit], folder: Path) -> float:
-    """Returns the seconds spent, with those before an interruption."""
-    earlier, origin = _resume(fits, folder), Origin.of(problem.store)
-    started = saved = time.monotonic()
+def run_in_memory(problem: Problem, config: Config) -> Trained:
+    """What `run_on` finds, without writing anything."""
+    import pandas as pd
+
+    fits, started = _new_fits(problem, config), time.monotonic()
+    weights: dict[str, dict[str, Tensor]] = {}
+    for batch in _batches(problem, fits):
+        weights |= {fit.spec.name: fit.best_weights for fit in batch if fit.status == "finished"}
+
+    def best_model(problem: Problem, spec: FitSpec) -> Model:
+        model = spec.build(problem)
+        model.load_state_dict(weights[spec.name])
+        return model.eval()
+
+    result = _result(config, fits, best_model, time.monotonic() - started, None)
+    return Trained(config, result, pd.DataFrame(_epochs(fits), columns=CURVE_COLUMNS), best_model)
+
+
+def _new_fits(problem: Problem, config: Config) -> list[Fit]:
+    """A damaged store or a job that is too large is refused here, before anything is written."""
+    specs = fit_specs(problem.store, config)
+    for k in sorted({spec.settings.k or 0 for spec in specs}):
+        announce_bands(problem, k)
+    with on_device(problem):
+        batch_width(problem, specs)
+    return [Fit(problem, spec) for spec in specs]
+
+
+def _batches(problem: Problem, fits: Sequence[Fit]) -> Generator[list[Fit], None, None]:
+    """The loop, with its progress and warnings. A fit that has stopped is yielded once more, then freed."""
     with progress(f"Training on {problem.placement.device}", total=len(fits)) as show:
         for batch in train(problem, fits):
-            now = time.monotonic()
-            due = now - saved >= SAVE_EVERY_SECONDS
+            yield batch
             for fit in batch:
-                if due or fit.status != "running":
-                    Checkpoint.write(_checkpoint(fit, folder), fit, origin, earlier + now - started)
                 if fit.failure and len(fits) > 1:
                     log.warning(f"Split {fit.spec.split}, seed {fit.spec.seed} {fit.failure}")
                 if fit.status != "running":
                     fit.release()
+            show(sum(fit.share_done for fit in fits))
+
+
+def _train_into(folder: Path, problem: Problem, fits: Sequence[Fit]) -> float:
+    """Returns the seconds spent, with those before an interruption."""
+    earlier, origin = _resume(fits, folder), Origin.of(problem.store)
+    started = saved = time.monotonic()
+    with closing(_batches(problem, fits)) as batches:
+        for batch in batches:
+            now = time.monotonic()
+            due = now - saved >= SAVE_EVERY_SECONDS
+            for fit in batch:
+                if due or fit.status != "running":
+                    Checkpoint.write(
+                        checkpoints.path_of(fit.spec, folder), fit, origin, earlier + now - started
+                    )
             if due:
                 _write_epochs(fits, folder)
                 saved = time.monotonic()
-            show(sum(fit.share_done for fit in fits))
     seconds = earlier + time.monotonic() - started
     _write_epochs(fits, folder)
     return seconds
@@ -94,7 +133,7 @@ def _train(problem: Problem, fits: Sequence[Fit], folder: Path) -> float:
 def _resume(fits: Sequence[Fit], folder: Path) -> float:
     seconds = 0.0
     for fit in fits:
-        if (path := _checkpoint(fit, folder)).exists():
+        if (path := checkpoints.path_of(fit.spec, folder)).exists():
             checkpoint = Checkpoint.read(path)
             checkpoint.restore(fit)
             seconds = max(seconds, checkpoint.seconds)
@@ -103,27 +142,39 @@ def _resume(fits: Sequence[Fit], folder: Path) -> float:
     return seconds
 
 
-def _checkpoint(fit: Fit, folder: Path) -> Path:
-    return folder / checkpoints.FOLDER / f"{fit.spec.name}{checkpoints.SUFFIX}"
+def _epochs(fits: Sequence[Fit]) -> Iterator[tuple[float, ...]]:
+    for fit in fits:
+        for number, epoch in enumerate(fit.history):
+            yield fit.spec.split, fit.spec.seed, number, *epoch
 
 
 def _write_epochs(fits: Sequence[Fit], folder: Path) -> None:
-    with folders.replacing(folder / "metrics.csv") as partial, partial.open("w", newline="") as file:
+    with folders.replacing(folder / CURVES) as partial, partial.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["split", "seed", "epoch", *Epoch._fields])
-        for fit in fits:
-            for number, epoch in enumerate(fit.history):
-                writer.writerow([fit.spec.split, fit.spec.seed, number, *(f"{x:.7g}" for x in epoch)])
+        writer.writerow(CURVE_COLUMNS)
+        writer.writerows([*row[:3], *(f"{x:.7g}" for x in row[3:])] for row in _epochs(fits))
 
 
-def _score(fit: Fit, folder: Path) -> FitResult:
-    """The only place where test labels are compared with anything."""
+def _result(
+    config: Config, fits: Sequence[Fit], best_model: BestModel, seconds: float, out: Path | None
+) -> RunResult:
+    if all(fit.failure for fit in fits):
+        raise InputError(f"Every fit failed. Split {fits[0].spec.split} {fits[0].failure}")
+    scored = tuple(_score(fit, best_model) for fit in fits)
+    name = fits[0].problem.graph.name
+    return RunResult(
+        out, name, config.model, config.settings["metric"], seconds, scored, config.split_protocol
+    )
+
+
+def _score(fit: Fit, best_model: BestModel) -> FitResult:
+    """The only place where a run compares test labels with anything."""
     problem, spec = fit.problem, fit.spec
     if fit.failure:
         return FitResult(spec.split, spec.seed, fit.epochs, fit.best_epoch, None, {}, fit.failure)
     labels, splits = supervision(problem.store)
     test = Targets.of(splits.test[[spec.split]], labels, torch.device("cpu"))
-    log_p = test.log_probabilities(best_logits(problem, Checkpoint.read(_checkpoint(fit, folder)))[None])
+    log_p = test.log_probabilities(model_logits(problem, best_model(problem, spec))[None])
     suitable = [name for name in METRICS if name != "roc_auc" or problem.classes == 2]
     scores = {name: METRICS[name](log_p, test.labels).item() for name in suitable}
     defined = {name: score for name, score in scores.items() if math.isfinite(score)}

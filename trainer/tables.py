@@ -3,20 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from storage.errors import InputError
 from trainer.folders import replacing
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-
-def check_destination(path: Path, overwrite: bool) -> None:
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"The name {path} must end in .csv or .parquet.")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Choose another --out.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another --out, or pass --overwrite.")
+SUFFIXES = (".csv", ".parquet")
 
 
 def write_table(table: "pa.Table", path: Path) -> None:

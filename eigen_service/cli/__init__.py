@@ -4,11 +4,11 @@ import click
 
 from eigen_service.cli.cache import cache
 from eigen_service.cli.compute import compute
-from eigen_service.cli.stores import datasets, info, verify
+from eigen_service.cli.stores import datasets, info, plot, verify
 from storage.terminal import Commands
 
 
-@click.group(cls=Commands, commands=[compute, info, verify, datasets, cache])
+@click.group(cls=Commands, commands=[compute, info, verify, plot, datasets, cache])
 @click.version_option(package_name="eigen-service")
 def main() -> None:
     """Certified top and bottom eigenpairs of large graphs, computed once into a Zarr store."""

@@ -1,4 +1,4 @@
-"""The commands that only look: `info`, `verify` and `datasets`."""
+"""The commands that only look: `info`, `verify`, `plot` and `datasets`."""
 
 import json
 from dataclasses import asdict
@@ -40,6 +40,29 @@ def verify(store: str, as_json: bool) -> None:
             f"{store} is right: checksums match, residuals ≤ {verdict.worst_residual:.1e}, "
             f"orthonormal to {verdict.orthogonality:.1e}, and the probe found nothing missing."
         )
+
+
+@click.command()
+@click.argument("store")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    default="spectrum.png",
+    show_default=True,
+    help="A .png, .svg or .pdf file.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
+def plot(store: str, out: Path, overwrite: bool) -> None:
+    """Draw a store's eigenvalues and residuals."""
+    from storage.folders import expand_home
+    from storage.store import open_store
+
+    opened = open_store(store)
+
+    from eigen_service.plot import plot
+
+    plot(opened, expand_home(out), overwrite)
+    click.echo(f"Wrote {out}")
 
 
 @click.command()

@@ -3,6 +3,7 @@ import torch
 from click.testing import CliRunner
 
 from tests.trainer.oracles import communities, dense_store
+from trainer import presets
 from trainer.cli import main
 from trainer.placement import Placement
 
@@ -33,6 +34,13 @@ def store(tmp_path_factory):
 )
 def placement(request):
     return request.param
+
+
+@pytest.fixture
+def own_presets(tmp_path, monkeypatch):
+    """An empty folder in the place of the shipped presets."""
+    (tmp_path / "presets").mkdir()
+    monkeypatch.setattr(presets, "FOLDER", tmp_path / "presets")
 
 
 @pytest.fixture

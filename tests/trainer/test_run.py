@@ -282,15 +282,17 @@ def test_a_damaged_vector_file_is_named(trainer, store, tmp_path):
     assert not list(Path().iterdir())
 
 
-@pytest.mark.parametrize("arguments", ["--help", "sweep --help", "run --store absent.zarr"])
-def test_help_and_early_refusals_do_not_wait_for_torch(arguments):
+def test_help_and_early_refusals_do_not_wait_for_torch():
     script = """
-import atexit, sys, trainer.cli
-atexit.register(lambda: print("torch" in sys.modules))
-trainer.cli.main()
+import sys, click.testing, trainer.cli
+for arguments in sys.argv[1:]:
+    code = click.testing.CliRunner().invoke(trainer.cli.main, arguments, catch_exceptions=False).exit_code
+    print(code, *(name for name in ("numpy", "torch", "matplotlib") if name in sys.modules))
 """
-    done = subprocess.run([sys.executable, "-c", script, *arguments.split()], capture_output=True, text=True)
-    assert done.stdout.endswith("False\n")
+    helps = ["--help", "sweep --help", "compare --help", "report --help"]
+    refusals = ["run --store absent.zarr", "run --store absent.zarr --preset absent"]
+    done = subprocess.run([sys.executable, "-c", script, *helps, *refusals], capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["0"] * 4 + ["1 numpy"] * 2
 
 
 def test_predictions_are_those_of_the_best_epoch(trainer, store):

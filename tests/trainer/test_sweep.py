@@ -167,6 +167,7 @@ def test_jobs_are_processes_on_loopback_that_map_the_store(trainer, store, optio
 
 
 def test_a_scheduler_is_used_and_left_running(trainer, options):
+    balanced = (*options, "--trials", 1, "--split-protocol", "balanced", "--splits", 9)
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **settings) as dask,
@@ -174,8 +175,11 @@ def test_a_scheduler_is_used_and_left_running(trainer, options):
     ):
         trainer(*options, "--trials", 4, "--scheduler", dask.scheduler_address, "--out", "there")
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+        trainer(*balanced, "--scheduler", dask.scheduler_address, "--out", "there-balanced")
     trainer(*options, "--trials", 4, "--out", "here")
+    trainer(*balanced, "--out", "here-balanced")
     pd.testing.assert_frame_equal(trials("there"), trials("here"))
+    pd.testing.assert_frame_equal(trials("there-balanced"), trials("here-balanced"))
 
 
 def test_a_scheduler_without_workers_or_gone_is_one_line(trainer, options, monkeypatch):

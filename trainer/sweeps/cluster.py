@@ -19,6 +19,7 @@ from trainer import kernels
 from trainer.checks import check_k, data_fingerprint
 from trainer.placement import Placement
 from trainer.problem import Problem
+from trainer.stores import split_protocol_of, with_splits
 from trainer.sweeps.trials import Outcome, Trial, train_trials
 from trainer.sweeps.workers import Resources
 
@@ -33,6 +34,7 @@ class Site:
     """What a worker needs to set itself up."""
 
     store: str
+    split_protocol: str
     data: str
     k: int
     resources: Resources
@@ -103,7 +105,8 @@ def cluster_workers(store: Store, k: int, resources: Resources) -> Iterator[Clus
         else:
             client = stack.enter_context(Client(stack.enter_context(_local(jobs)), set_as_default=False))
         threads = None if resources.scheduler else max(1, CPU_COUNT // jobs)
-        yield Cluster(client, Site(store.address, data_fingerprint(store), k, resources, threads))
+        site = Site(store.address, split_protocol_of(store), data_fingerprint(store), k, resources, threads)
+        yield Cluster(client, site)
 
 
 def _connect(address: str) -> Client:
@@ -147,7 +150,7 @@ class _Job:
 
 @cache
 def _problem(site: Site) -> Problem:
-    store = open_store(site.store)
+    store = with_splits(open_store(site.store), site.split_protocol)
     if data_fingerprint(store) != site.data:
         raise InputError(
             f"A worker finds other data at {site.store}. Put the same store there on every host."

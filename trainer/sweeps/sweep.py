@@ -20,6 +20,7 @@ from trainer.planning import complete, fit_specs
 from trainer.problem import Problem
 from trainer.results import RunResult
 from trainer.run import run_on
+from trainer.stores import with_splits
 from trainer.sweeps import backends
 from trainer.sweeps.coordinator import coordinate
 from trainer.sweeps.space import largest_k, search_space
@@ -57,6 +58,7 @@ class SweepResult:
     best: RunResult
 
     def table(self) -> dict[str, Any]:
+        assert self.best.out is not None
         return self.best.table() | {
             "out": str(self.out),
             "run": str(self.best.out.relative_to(self.out)),
@@ -76,6 +78,7 @@ def sweep(
     store: Store, config: Config, search: Search, resources: Resources, out: Path | None
 ) -> SweepResult:
     """Settings in `config` are not searched. A sweep that `out` already holds goes on to `search.trials`."""
+    store = with_splits(store, config.split_protocol)
     space = search_space(store, config, search.space)
     config = complete(store, config)
     fit_specs(store, config)  # refuses a bad k or metric before anything is written
@@ -84,7 +87,7 @@ def sweep(
     job = {
         "kind": "sweep",
         "data": data_fingerprint(store),
-        "configuration": folders.digest(config.table()),
+        "configuration": folders.digest(config.identity()),
         "space": {name: repr(each) for name, each in space.items()},
         "protocol": "per-split" if search.per_split else "shared",
     }
@@ -113,7 +116,7 @@ def sweep(
         _write_trials(studies, folder / "trials.csv")
         best = _best_config(config, studies, search.per_split)
         folders.write_json(folder / "best.json", best.table())
-        final = folder / f"best-{folders.digest(best.table() | {'device': device})}"
+        final = folder / f"best-{folders.digest(best.identity() | {'device': device})}"
         states = Counter(trial.state for study in studies for trial in study.trials())
         counts = {word: states[state] for state, word in STATES.items()}
         result = SweepResult(folder, search.per_split, counts, seconds, run_on(problem, best, final))

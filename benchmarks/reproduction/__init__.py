@@ -1,0 +1,1 @@
+"""Our versions of the papers' tables. See `python -m benchmarks.reproduction --help`."""

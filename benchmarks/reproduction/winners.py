@@ -1,0 +1,30 @@
+"""Records as presets. Only validation scores decide."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from benchmarks.reproduction.records import Record
+from trainer import presets
+from trainer.models import model_type
+from trainer.presets import Preset
+
+
+def write_presets(records: Iterable[Record]) -> None:
+    """A search's winner replaces a preset that scored less. A paper's settings are given their score.
+
+    Scores over some of the splits, or from a configuration for each, compare with no others and are left out.
+    """
+    for record in records:
+        cell, budget, val = record.cell, record.budget, record.result["val_mean"]
+        if budget.splits or budget.per_split or cell.fixed or record.result["failed"]:
+            continue
+        held = presets.read(cell.dataset) if cell.dataset in presets.names() else []
+        same = {p.origin: p for p in held if (p.model, p.split_protocol) == (cell.model, cell.split_protocol)}
+        if cell.settings == "paper" and "paper" in same and not budget.epochs:
+            presets.save(cell.dataset, replace(same["paper"], val=val))
+        elif cell.settings == "tuned" and ("search" not in same or val > same["search"].val):
+            # The data set chooses the metric, and the store any k that was not searched.
+            unsearched = {"metric", "k"} - model_type(cell.model).space.keys()
+            settings = {name: x for name, x in record.config["settings"].items() if name not in unsearched}
+            winner = Preset(cell.model, cell.split_protocol, "search", record.command, val, settings)
+            presets.save(cell.dataset, winner)

@@ -1,0 +1,140 @@
+"""Several models on the same splits: a run or a sweep for each, ranked by validation score."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from storage.errors import EigenError, InputError
+from storage.store import Store
+from trainer import folders, presets
+from trainer.checks import check_k, data_fingerprint, trainable_splits
+from trainer.config import FORMAT_VERSION, Config
+from trainer.models import MODELS, model_name, model_type
+from trainer.results import RunResult, spread
+from trainer.run import run
+from trainer.settings import refuse_unknown
+from trainer.stores import with_splits
+from trainer.sweeps.sweep import Search, sweep
+from trainer.sweeps.workers import Resources
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One model's result, or why it has none."""
+
+    model: str
+    settings: str
+    """Where they come from, in words."""
+    result: RunResult | None
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    out: Path
+    entries: tuple[Entry, ...]
+    """The best on validation first, and those that failed last."""
+
+    def table(self) -> dict[str, Any]:
+        """For JSON. Each `run` is a folder within `out`; the outer one is the winner's."""
+        rows = []
+        for entry in self.entries:
+            row: dict[str, Any] = {"model": entry.model, "settings": entry.settings, "failure": entry.failure}
+            if entry.result and entry.result.out:
+                row |= entry.result.table() | {"run": str(entry.result.out.relative_to(self.out))}
+            rows.append(row)
+        best = {"best": rows[0]["model"], "run": rows[0]["run"]}
+        return {"format_version": FORMAT_VERSION, "out": str(self.out), **best, "models": rows}
+
+    def __str__(self) -> str:
+        best = self.entries[0].result
+        assert best is not None
+        name = max(len("model"), *(len(entry.model) for entry in self.entries))
+        origin = max(len(entry.settings) for entry in self.entries)
+
+        def line(model: str, settings: str, rest: str) -> str:
+            return f"{model:<{name}}  {settings:<{origin}}  {rest}"
+
+        lines = [
+            f"Models {best.subject}, the best on validation first",
+            line("model", "settings", f"{'val':>14}  {'test':>14}  {'epochs':>8}  {'seconds':>7}"),
+        ]
+        for entry in self.entries:
+            rest = f"failed: {entry.failure}"
+            if r := entry.result:
+                rest = f"{spread(r.val_mean, r.val_std):>14}  {spread(r.test_mean, r.test_std):>14}  "
+                rest += f"{r.epochs:>8,}  {r.train_seconds:>7.1f}"
+                rest += f"  {r.failed} of {len(r.fits)} fits diverged" if r.failed else ""
+            lines.append(line(entry.model, entry.settings, rest))
+        return "\n".join([*lines, f"Written to {self.out}"])
+
+
+def compare(
+    store: Store,
+    models: Sequence[str],
+    common: Config,
+    *,
+    preset: str | None = None,
+    trials: int | None = None,
+    resources: Resources,
+    out: Path | None = None,
+) -> Comparison:
+    """Each model takes those of the `common` settings that it has, over its preset or its `trials` trials.
+
+    `["all"]` stands for every model. What `out` already holds is kept, so a later call may add
+    models or trials.
+    """
+    if preset and trials:
+        raise InputError("A preset leaves nothing to search. Pass --preset or --trials, not both.")
+    models = list(MODELS) if list(models) == ["all"] else list(map(model_name, models))
+    store = with_splits(store, common.split_protocol)
+    common = replace(common, splits=trainable_splits(store, common.splits))
+    plans = {model: _plan(model, common, preset, trials) for model in models}
+    refuse_unknown("setting", common.settings, {name for model in models for name in _setting_names(model)})
+    check_k(store, common.settings.get("k") or 0)
+    placement = resources.placement()
+    job = {
+        "kind": "comparison",
+        "data": data_fingerprint(store),
+        "configuration": folders.digest(common.identity()),
+        "tuning": "trials" if trials else preset,
+    }
+    name = folders.folder_name(store.graph.name, folders.digest(job))
+    with folders.claim(out or Path("comparisons", name), job) as folder:
+        entries = []
+        for number, (model, (config, origin)) in enumerate(plans.items(), 1):
+            log.info(f"Model {number} of {len(plans)}: {model}")
+            try:
+                if trials:
+                    result = sweep(store, config, Search(trials), resources, folder / model).best
+                else:
+                    result = run(store, config, placement, folder / model)
+                entries.append(Entry(model, origin, result))
+            except (EigenError, MemoryError, RuntimeError) as error:  # the last is torch out of memory too
+                failure = str(error).partition("\n")[0] or "Out of memory."
+                log.warning(f"{model} failed: {failure}")
+                entries.append(Entry(model, origin, None, failure))
+        entries.sort(key=lambda entry: entry.result.val_mean if entry.result else -1, reverse=True)
+        if entries[0].failure:
+            raise InputError(f"Every model failed. For {entries[0].model}: {entries[0].failure}")
+        comparison = Comparison(folder, tuple(entries))
+        folders.write_json(folder / folders.RESULT, comparison.table())
+        return comparison
+
+
+def _plan(model: str, common: Config, preset: str | None, trials: int | None) -> tuple[Config, str]:
+    """A model's configuration, and where its settings come from."""
+    own = {name: value for name, value in common.settings.items() if name in _setting_names(model)}
+    model_type(model).settings_type.parse(own)  # a bad value is the user's mistake, and not the model's
+    config = replace(common, model=model, settings=own)
+    if preset and (found := presets.find(preset, model, common.split_protocol)):
+        return found.beneath(config), f"preset {preset}"
+    return config, f"best of {trials}" if trials else "defaults"
+
+
+def _setting_names(model: str) -> list[str]:
+    return [each.name for each in fields(model_type(model).settings_type)]

@@ -1,0 +1,1 @@
+"""`trainer report`: a run, a sweep or a comparison as one HTML file."""
