@@ -11,7 +11,7 @@ from eigen_service.panels.layout import WIDTH
 
 PANEL = 2.5
 """One row of a product of two panels."""
-RITZ = 0.15
+RITZ = 0.4
 """The convergence checks, per cubed basis size."""
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from eigen_service.pairs import descending
 from storage.spectrum import SMALLEST_BOUND, residual_bound
 
-GUARDS = 10
+GUARDS = 8
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,7 +74,7 @@ def make_plan(operator: EndOperator, goal: Goal, spare: float) -> Plan:
 
 def _reach(count: float) -> float:
     """How many eigenvalues a filter should amplify for `count` of them to converge."""
-    return 1.3 * count + 3 * WIDTH
+    return 1.3 * count + 5 * WIDTH
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ class FilterPlan:
         # Rounding errors grow with the gain of the first value sought, and the errors of the locked vectors
         # with theirs, on whichever side of the damped interval they lie.
         locked = values_of(operator.locked)
-        first_gain = min(60 * self.bound / np.finfo(operator.dtype).eps, 1e6) / 8**caution
+        first_gain = min(100 * self.bound / np.finfo(operator.dtype).eps, 1e6) / 8**caution
         outermost = max(top, locked[0], cut + low - locked[-1])
         limits = (found.min(initial=top), first_gain), (outermost, 1 / self.bound / 8**caution)
         sharpest = Chebyshev.within(low, cut, HIGHEST_DEGREE, *limits)
