@@ -34,7 +34,6 @@ POSITIVE = _real("a number above 0", lambda x: x > 0)
 NON_NEGATIVE = _real("a number from 0", lambda x: x >= 0)
 FRACTION = _real("a number from 0 to 1", lambda x: 0 <= x <= 1)
 RATE = _real("a number from 0 to below 1", lambda x: 0 <= x < 1)
-NORMALIZATIONS = one_of("none", "rows")
 ORDER = whole(0, 256)
 DEPTH = whole(1, 256)
 
@@ -66,7 +65,7 @@ class Settings:
     k: int | None = setting(None, whole(1))
     metric: str | None = setting(None, one_of("accuracy", "macro_f1", "roc_auc"))
     select: str = setting("score", one_of("score", "loss"))
-    normalize: str = setting("none", NORMALIZATIONS, switch=True)
+    normalize: str = setting("none", one_of("none", "rows"), switch=True)
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -90,6 +89,11 @@ class LinearSettings(Settings):
     """For models without a hidden layer."""
 
     hidden: ClassVar[int] = 0  # type: ignore[misc]
+
+
+def inherited(name: str, default: Any) -> Any:
+    """One of the settings that every model has, with another default."""
+    return setting(default, next(each.metadata["valid"] for each in fields(Settings) if each.name == name))
 
 
 def refuse_unknown(kind: str, names: Iterable[str], known: Iterable[str]) -> None:

@@ -1,4 +1,4 @@
-"""Compiled CPU kernels for what an epoch spends its time on: U, powers of Ã, the MLP and dropout.
+"""Compiled CPU kernels for what an epoch spends its time on: U, polynomials in Ã, layers and dropout.
 
 They serve float32 on the CPU. Everything else takes the same steps in plain torch, as a GPU does.
 Numba's disk cache does not notice an edit to a file that a kernel calls into: delete `__pycache__` after one.

@@ -1,7 +1,25 @@
 """The models that --model can name. To add one, write a `Model` in a file of its own and list it here."""
 
 from storage.errors import InputError
-from trainer.models import gcn, gprgnn, mlp, ppgnn
+from trainer.models import (
+    adagnn,
+    appnp,
+    arma,
+    bernnet,
+    clenshaw,
+    fagcn,
+    filter_first,
+    gcn,
+    gcnii,
+    gfir,
+    gprgnn,
+    h2gcn,
+    mixhop,
+    mlp,
+    ppgnn,
+    sgc,
+    supergat,
+)
 from trainer.models.base import Model
 
 MODELS: dict[str, type[Model]] = {
@@ -11,12 +29,28 @@ MODELS: dict[str, type[Model]] = {
     "ppgnn-gpr-low": ppgnn.GPRLow,
     "ppgnn-gpr-high": ppgnn.GPRHigh,
     "ppgnn-linear": ppgnn.LinearPPGNN,
+    "ppgnn-filter-first": filter_first.FilterFirst,
+    "clenshaw": clenshaw.ClenshawGCN,
+    "clenshaw-no-act": clenshaw.NoActivations,
+    "clenshaw-no-act-no-w": clenshaw.NoActivationsOrWeights,
+    "horner": clenshaw.Horner,
     "lr": mlp.LogisticRegression,
     "mlp": mlp.Perceptron,
     "gcn": gcn.GCN,
+    "sgc": sgc.SGC,
+    "appnp": appnp.APPNP,
     "gprgnn": gprgnn.GPRGNN,
     "lgc": gprgnn.LGC,
+    "bernnet": bernnet.BernNet,
+    "gfir": gfir.GFIR,
+    "gcnii": gcnii.GCNII,
+    "arma": arma.ARMA,
+    "fagcn": fagcn.FAGCN,
+    "supergat": supergat.SuperGAT,
+    "mixhop": mixhop.MixHop,
     "gcn-jk": gcn.JumpingGCN,
+    "h2gcn": h2gcn.H2GCN,
+    "adagnn": adagnn.AdaGNN,
 }
 
 

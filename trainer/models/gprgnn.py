@@ -7,11 +7,11 @@ import torch
 from torch import nn
 
 from trainer.models.base import COMMON_SPACE, LINEAR_SPACE
-from trainer.models.polynomial import LearnedSettings, PolynomialModel, PolynomialSettings
+from trainer.models.polynomial import TELEPORT_SPACE, LearnedSettings, PolynomialModel, PolynomialSettings
 from trainer.problem import Problem
 from trainer.settings import FRACTION, LinearSettings, setting
 
-FILTER_SPACE = {"alpha": [0.1, 0.2, 0.5, 0.9], "filter_dropout": [0.0, 0.5, 0.7]}
+FILTER_SPACE = TELEPORT_SPACE | {"filter_dropout": [0.0, 0.5, 0.7]}
 
 
 @dataclass(frozen=True)

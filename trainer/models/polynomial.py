@@ -14,6 +14,8 @@ from trainer.models.base import Filtered, Model, Response, adam
 from trainer.problem import Problem
 from trainer.settings import FRACTION, ORDER, POSITIVE, RATE, Settings, one_of, setting
 
+TELEPORT_SPACE = {"alpha": [0.1, 0.2, 0.5, 0.9]}
+
 
 @dataclass(frozen=True)
 class PolynomialSettings(Settings):
@@ -36,7 +38,7 @@ class LearnedSettings(Settings):
 
 
 class PolynomialModel(Model):
-    """A subclass sets `gamma`, as a parameter if it is learned and as a buffer if it is not."""
+    """A subclass sets `gamma`, as a parameter or as a buffer, or works out its `coefficients` otherwise."""
 
     settings: PolynomialSettings
     ends_in_filter = True
