@@ -17,9 +17,8 @@ from eigen_service.shift_invert import ShiftInvert
 from eigen_service.transforms import Chebyshev, Transform
 from storage.spectrum import SMALLEST_BOUND
 
-CROWDED_STEPS = 40
-CROWDED = 4
-"""An end may be worth a factorisation if so many Lanczos steps cannot resolve so many times its values."""
+CROWDED_STEPS = 100
+"""An end that so many Lanczos steps would not resolve may be worth a factorisation."""
 PRODUCTS_PER_STEP = 8
 """A filter makes about so many products for each Lanczos step that it took to resolve the end."""
 MOST_STEPS = 1400
@@ -56,7 +55,7 @@ def make_plan(operator: EndOperator, goal: Goal, spare: float) -> Plan:
 
     `spare` is the memory for a factorisation, or 0 if the solver cannot use one.
     """
-    crowded = CROWDED_STEPS * (1 if operator.sign > 0 else 2)  # the bottom takes several factorisations
+    due = 40 if operator.sign > 0 else 80  # the bottom takes several factorisations, so it waits longer
     for density in densities(operator, steps=int(np.clip(goal.k // 6, 24, 96))):
         expected = density.value(np.arange(goal.k + 1) + 0.5)
         bound = goal.joined(expected).bound()
@@ -64,11 +63,13 @@ def make_plan(operator: EndOperator, goal: Goal, spare: float) -> Plan:
         count = goal.wanted(expected, bound)
         if density.resolves(_reach(count)) or density.steps >= MOST_STEPS:
             break
-        if spare > 0 and density.steps >= crowded and not density.resolves(CROWDED * _reach(count)):
+        # On a planar graph, the rank that is resolved falls with the square of the steps.
+        crowded = not density.resolves(_reach(count) * (CROWDED_STEPS / density.steps) ** 2)
+        if spare > 0 and crowded and density.steps >= due:
             if elimination := cheap_elimination(operator.matrix, PRODUCTS_PER_STEP * density.steps, spare):
                 shift = closest_shift(operator, elimination, density.values[0], _reach(count))
                 return InversePlan(shift, count)
-            crowded = 2 * density.steps
+            due = 2 * density.steps
     return FilterPlan(density, count, bound)
 
 
