@@ -15,9 +15,9 @@ from trainer.bands import bands
 from trainer.filters.clenshaw import ClenshawLayers
 from trainer.filters.piecewise import Pieces
 from trainer.filters.sparse import Sparse
-from trainer.models.clenshaw import ClenshawSettings
 from trainer.models.ppgnn import BinSettings
 from trainer.placement import Placement
+from trainer.settings import DEPTH, POSITIVE, RATE, whole
 
 __all__ = ["ClenshawConv", "PiecewiseFilter"]
 
@@ -99,7 +99,10 @@ class ClenshawConv(nn.Module):
         activation: bool = True,
     ) -> None:
         super().__init__()
-        ClenshawSettings(hidden=channels, order=order, lam=lam, layer_dropout=dropout)  # refuses bad values
+        whole(1).check("channels", channels)
+        DEPTH.check("order", order)
+        POSITIVE.check("lam", lam)
+        RATE.check("dropout", dropout)
         self.channels, self.layers = channels, ClenshawLayers(channels, order, lam, dropout, activation)
         self._last: tuple[tuple, list[np.ndarray], Sparse] | None = None
 

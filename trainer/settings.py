@@ -16,6 +16,10 @@ class Valid:
     description: str
     holds: Callable[[Any], bool]
 
+    def check(self, name: str, value: Any) -> None:
+        if not self.holds(value):
+            raise InputError(f"{name} must be {self.description}, not {value!r}.")
+
 
 def whole(low: int, high: int | None = None) -> Valid:
     text = f"a whole number from {low}" + (f" to {high}" if high else "")
@@ -70,8 +74,8 @@ class Settings:
     def __post_init__(self) -> None:
         for each in fields(self):
             value, valid = getattr(self, each.name), each.metadata["valid"]
-            if not (value is None and each.default is None) and not valid.holds(value):
-                raise InputError(f"The setting {each.name} must be {valid.description}, not {value!r}.")
+            if not (value is None and each.default is None):
+                valid.check(f"The setting {each.name}", value)
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:

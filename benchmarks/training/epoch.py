@@ -13,10 +13,11 @@ from pathlib import Path
 
 import click
 
-from benchmarks.training.peers import PlainPPGNN, epoch_seconds
-from storage.store import Store, open_store
+from benchmarks.training.peers import Peer, PlainPPGNN, epoch_seconds
+from storage.store import open_store
 from trainer.fitting.fit import Fit, FitSpec
 from trainer.fitting.loop import train
+from trainer.models import MODELS
 from trainer.models.ppgnn import PPGNNSettings
 from trainer.placement import Placement
 from trainer.problem import Problem
@@ -25,10 +26,10 @@ SMALL = {"cora", "citeseer", "chameleon", "squirrel", "pubmed"}
 ENDLESS = 10**7
 
 
-def ours(problem: Problem, splits: int, seconds: float) -> float:
+def ours(problem: Problem, splits: int, seconds: float, model: str = "ppgnn") -> float:
     """Seconds per epoch and split in the real loop, bookkeeping included."""
-    settings = PPGNNSettings(k=problem.k, epochs=ENDLESS, patience=ENDLESS)
-    fits = [Fit(problem, FitSpec("ppgnn", settings, split, 0)) for split in range(splits)]
+    settings = MODELS[model].settings_type(k=problem.k or None, epochs=ENDLESS, patience=ENDLESS)
+    fits = [Fit(problem, FitSpec(model, settings, split, 0)) for split in range(splits)]
     marks: list[tuple[float, int]] = []
     for _ in train(problem, fits):
         marks.append((time.perf_counter(), sum(fit.epochs for fit in fits)))
@@ -37,9 +38,8 @@ def ours(problem: Problem, splits: int, seconds: float) -> float:
     return statistics.median((b[0] - a[0]) / (b[1] - a[1]) for a, b in pairwise(marks[1:]))
 
 
-def peer(store: Store, k: int, csr: bool, device: str, seconds: float) -> float:
+def peer(model: Peer, seconds: float) -> float:
     """A peer trains one split at a time, so its cost per split does not depend on their number."""
-    model = PlainPPGNN(store, PPGNNSettings(k=k), csr, device)
     times = epoch_seconds(model, 0, 3)
     if (more := int(seconds / times[-1]) - 3) > 0:
         times += epoch_seconds(model, 0, more)
@@ -65,7 +65,10 @@ def main(
         name, problem, splits = store.graph.name, Problem(store, placement, k), len(store.graph.splits)
         single = ours(problem, 1, seconds)
         batched = ours(problem, splits, seconds) if splits > 1 else single
-        plain, csr = (peer(store, k, kind, str(placement.device), seconds) for kind in (False, True))
+        plain, csr = (
+            peer(PlainPPGNN(store, PPGNNSettings(k=k), kind, str(placement.device)), seconds)
+            for kind in (False, True)
+        )
         times = [f"{1e3 * each:.1f}" for each in (plain, csr, batched, single)]
         ratios = [f"{each:.1f}×" for each in (plain / batched, csr / batched, plain / single)]
         print("|", " | ".join([name, *times, *ratios]), "|", flush=True)

@@ -16,10 +16,12 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import spmm, to_torch_csr_tensor
 
+from storage.graph import Graph
 from storage.store import Store
 from trainer.bands import bands
 from trainer.filters.polynomial import pagerank_weights
 from trainer.models.ppgnn import PPGNNSettings
+from trainer.settings import Settings
 
 warnings.filterwarnings("ignore", "Sparse (CSR tensor|invariant)")
 
@@ -35,22 +37,46 @@ class Propagate(MessagePassing):
         return spmm(adj_t, x)
 
 
-class PlainPPGNN(nn.Module):
+class Peer(nn.Module):
     """With `csr` the adjacency is a sparse CSR tensor, and without it an `edge_index`. Features are dense."""
 
-    def __init__(self, store: Store, settings: PPGNNSettings, csr: bool, device: str = "cpu") -> None:
+    def __init__(self, graph: Graph, settings: Settings, csr: bool, device: str, loops: bool = True) -> None:
         super().__init__()
-        graph, spectrum, s = store.graph, store.spectrum, settings
-        self.graph, self.settings = graph, settings
+        self.graph, self.settings, self.step = graph, settings, Propagate()
         x = graph.features.toarray() if sp.issparse(graph.features) else graph.features
         self.x, self.y = torch.tensor(x, device=device), torch.tensor(graph.labels, device=device)
 
         edges = graph.adjacency.tocoo()
-        index = torch.tensor(np.stack([edges.row, edges.col]), dtype=torch.long, device=device)
-        self.adjacency, self.weight = gcn_norm(index, num_nodes=graph.nodes)
+        self.edges = torch.tensor(np.stack([edges.row, edges.col]), dtype=torch.long, device=device)
+        self.adjacency, self.weight = gcn_norm(self.edges, num_nodes=graph.nodes, add_self_loops=loops)
         if csr:
             self.adjacency, self.weight = to_torch_csr_tensor(self.adjacency, self.weight, graph.nodes), None
 
+    def spread(self, x: Tensor) -> Tensor:
+        return self.step(x, self.adjacency, self.weight)
+
+    def drop(self, x: Tensor, rate: float | None = None) -> Tensor:
+        return F.dropout(x, self.settings.dropout if rate is None else rate, self.training)
+
+    def powers_of(self, z: Tensor, gamma: Tensor) -> Tensor:
+        """Σ_j γ_j Ã^j z."""
+        total = gamma[0] * z
+        for weight in gamma[1:]:
+            z = self.spread(z)
+            total = total + weight * z
+        return total
+
+    def optimizers(self) -> list[torch.optim.Optimizer]:
+        """Layers get weight decay. The peer's own parameters are filter coefficients, and get none."""
+        layers = [weight for layer in self.children() for weight in layer.parameters()]
+        groups = [{"params": layers, "weight_decay": self.settings.weight_decay}]
+        return [torch.optim.Adam([*groups, {"params": self.parameters(recurse=False)}], lr=self.settings.lr)]
+
+
+class PlainPPGNN(Peer):
+    def __init__(self, store: Store, settings: PPGNNSettings, csr: bool, device: str = "cpu") -> None:
+        super().__init__(store.graph, settings, csr, device)
+        graph, spectrum, s, x = store.graph, store.spectrum, settings, self.x
         ends = [end.vectors[:, : s.k] for end in spectrum.ends.values()]
         top, bottom = bands(spectrum, s.k, ends[0].shape[1])
         self.u = (
@@ -63,36 +89,29 @@ class PlainPPGNN(nn.Module):
         self.first, self.second = nn.Linear(x.shape[1], s.hidden), nn.Linear(s.hidden, graph.labels.max() + 1)
         self.pieces = nn.Parameter(pagerank_weights(s.alpha, s.degree).repeat(2 * s.bins, 1))
         self.gamma = nn.Parameter(pagerank_weights(s.alpha, s.order))
-        self.step = Propagate()
         self.to(device)
 
     def forward(self) -> Tensor:
         s = self.settings
-        hidden = self.first(F.dropout(self.x, s.dropout, self.training)).relu()
-        z0 = power = self.second(F.dropout(hidden, s.dropout, self.training))
-        gpr = self.gamma[0] * z0
-        for j in range(1, s.order + 1):
-            power = self.step(power, self.adjacency, self.weight)
-            gpr = gpr + self.gamma[j] * power
+        z0 = self.second(self.drop(self.first(self.drop(self.x)).relu()))
+        gpr = self.powers_of(z0, self.gamma)
         h = (self.pieces[self.bin] * self.powers).sum(1, keepdim=True)
         return (1 - s.eta_gpr) * (self.u @ (h * (self.u.T @ z0))) + s.eta_gpr * gpr
 
 
-def epoch_seconds(model: PlainPPGNN, split: int, epochs: int) -> list[float]:
+def epoch_seconds(model: Peer, split: int, epochs: int) -> list[float]:
     """The time of each epoch (a step and an evaluation), after one that warms up."""
-    s, splits = model.settings, model.graph.splits
+    splits, optimizers = model.graph.splits, model.optimizers()
     train, val = (
         torch.tensor(np.flatnonzero(m[split]), device=model.y.device) for m in (splits.train, splits.val)
     )
-    layers = [*model.first.parameters(), *model.second.parameters()]
-    groups = [{"params": layers, "weight_decay": s.weight_decay}, {"params": [model.pieces, model.gamma]}]
-    optimizer = torch.optim.Adam(groups, lr=s.lr)
     ends = []
     for _ in range(epochs + 1):
         model.train()
-        optimizer.zero_grad()
+        model.zero_grad()
         F.cross_entropy(model()[train], model.y[train]).backward()
-        optimizer.step()
+        for optimizer in optimizers:
+            optimizer.step()
         model.eval()
         with torch.no_grad():
             (model()[val].argmax(1) == model.y[val]).float().mean().item()

@@ -1,4 +1,4 @@
-"""Small graphs, stores made by dense LAPACK, and equation 9 written out with dense matrices."""
+"""Small graphs, stores made by dense LAPACK, and what PP-GNN should make of them."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -6,8 +6,7 @@ import scipy.sparse as sp
 from storage.graph import Graph, Splits, undirected
 from storage.spectrum import Certificate, End, Spectrum, end_sizes
 from storage.store import open_store, write_store
-
-BOUND = 1e-7
+from tests.trainer.equations import BOUND, expected_logits, gcn_operator, normalised
 
 
 def communities(nodes=120, classes=3, features=40, splits=3, seed=0, dense=False, triangles=0, leaves=0):
@@ -34,15 +33,21 @@ def communities(nodes=120, classes=3, features=40, splits=3, seed=0, dense=False
     return Graph(adjacency, "communities", features=x, labels=labels, splits=masks)
 
 
-def gcn_operator(graph):
-    looped = graph.adjacency.toarray() + np.eye(graph.nodes)
-    degrees = looped.sum(1)
-    return looped / np.sqrt(np.outer(degrees, degrees))
+def renumbered(graph, order):
+    """The graph whose node i is node order[i] of this one."""
+    place, edges, splits = np.argsort(order), graph.adjacency.tocoo(), graph.splits
+    return Graph(
+        undirected(graph.nodes, place[edges.row], place[edges.col], edges.data),
+        features=graph.features[order],
+        labels=graph.labels[order],
+        splits=Splits(splits.train[:, order], splits.val[:, order], splits.test[:, order]),
+    )
 
 
-def dense_spectrum(graph, k, scramble=None, dtype=np.float32):
+def dense_spectrum(graph, k, scramble=None, dtype=np.float32, operator="gcn"):
     """With a `scramble` seed, each eigenspace gets a random basis, which flips signs too."""
-    values, vectors = np.linalg.eigh(gcn_operator(graph))
+    matrix = gcn_operator(graph) if operator == "gcn" else normalised(graph.adjacency.toarray())
+    values, vectors = np.linalg.eigh(matrix)
     if scramble is not None:
         rng = np.random.default_rng(scramble)
         for space in np.split(np.arange(graph.nodes), np.flatnonzero(np.diff(values) > 1e-10) + 1):
@@ -55,7 +60,7 @@ def dense_spectrum(graph, k, scramble=None, dtype=np.float32):
 
     sizes = end_sizes(graph.nodes, k)
     top, bottom = end(values[::-1], vectors[:, ::-1], sizes["top"]), end(values, vectors, sizes["bottom"])
-    return Spectrum("gcn", k, 1e-5, top, bottom, Certificate(0.0, 0.0), ("lapack",))
+    return Spectrum(operator, k, 1e-5, top, bottom, Certificate(0.0, 0.0), ("lapack",))
 
 
 def dense_store(path, graph, k, **options):
@@ -64,29 +69,4 @@ def dense_store(path, graph, k, **options):
 
 
 def equation_9(graph, settings, weights):
-    """PP-GNN's logits from its weights, by the rules in words and with none of the trainer's code."""
-    w = {name: weight.detach().double().cpu().numpy() for name, weight in weights.items()}
-    x = graph.features.toarray() if sp.issparse(graph.features) else graph.features
-    z0 = (
-        np.maximum(x @ w["mlp.first.weight"] + w["mlp.first.bias"], 0) @ w["mlp.second.weight"]
-        + w["mlp.second.bias"]
-    )
-    a, n = gcn_operator(graph), graph.nodes
-    z = settings.eta_gpr * sum(g * np.linalg.matrix_power(a, j) @ z0 for j, g in enumerate(w["gamma"]))
-
-    values, vectors = np.linalg.eigh(a)
-    spaces = np.split(np.arange(n), np.flatnonzero(np.diff(values) > BOUND) + 1)  # ascending
-    if 2 * settings.k >= n:
-        top, bottom = [s for s in spaces if s[-1] >= n // 2], [s for s in spaces if s[-1] < n // 2]
-    else:
-        top, bottom = [s for s in spaces if s[0] >= n - settings.k], [s for s in spaces if s[-1] < settings.k]
-    etas = [1 - settings.eta_gpr if eta is None else eta for eta in (settings.eta_low, settings.eta_high)]
-    for end, eta, gamma in zip((top[::-1], bottom), etas, w["pieces.gamma"], strict=True):
-        gaps = np.cumsum([0, *map(len, end)])
-        even = [i * gaps[-1] / settings.bins for i in range(1, settings.bins)]
-        edges = [min(gaps, key=lambda gap, edge=edge: abs(gap - edge)) for edge in even]
-        for space, start in zip(end, gaps, strict=False):
-            u = vectors[:, space]
-            h = np.polynomial.polynomial.polyval(values[space], gamma[sum(e <= start for e in edges)])
-            z = z + eta * u @ np.diag(h) @ u.T @ z0
-    return z
+    return expected_logits("ppgnn", graph, settings, weights)

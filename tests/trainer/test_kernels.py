@@ -11,7 +11,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainer.filters.polynomial import PolynomialTerm, polynomial
+from trainer.filters.polynomial import CHEBYSHEV, POWERS, PolynomialTerm, polynomial
 from trainer.filters.sparse import Sparse
 from trainer.kernels import series, tall
 from trainer.layers import MLP, dropout
@@ -83,8 +83,9 @@ def test_the_fused_mlp_is_its_two_layers(seed, nodes, hidden, classes, rate, tra
     st.integers(1, 20),
     st.lists(st.integers(0, 5), min_size=1, max_size=6),
     st.booleans(),
+    st.sampled_from([POWERS, CHEBYSHEV]),
 )
-def test_polynomials_and_their_gradients(seed, nodes, classes, orders, large):
+def test_polynomials_and_their_gradients(seed, nodes, classes, orders, large, basis):
     half = sp.random_array((nodes, nodes), density=0.1, format="csr", dtype=np.float32, rng=seed) * 0.25
     a = torch.from_numpy((half + half.T).toarray()).float()
     torch.manual_seed(seed)
@@ -94,11 +95,14 @@ def test_polynomials_and_their_gradients(seed, nodes, classes, orders, large):
     ]
     operator = Sparse.of(sp.csr_array(a.numpy()), Placement.named("cpu"), symmetric=True)
     learners, grad = (len(orders) + 1) // 2, torch.randn(len(orders), nodes, classes)
-    plain = torch.stack([sum(g * a.matrix_power(j) @ z for j, g in enumerate(gamma)) for z, gamma in inputs])
+    values, u = torch.linalg.eigh(a.double())
+    term = torch.pow if basis == POWERS else torch.special.chebyshev_polynomial_u
+    terms = [(u * term(values, j) @ u.T).float() for j in range(max(orders) + 1)]
+    plain = torch.stack([sum(g * terms[j] @ z for j, g in enumerate(gamma)) for z, gamma in inputs])
     leaves = [leaf for pair in inputs[:learners] for leaf in pair]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(series, "SMALL_NODES", 0 if large else nodes)
-        ours = polynomial([PolynomialTerm(*pair, operator) for pair in inputs], learners)
+        ours = polynomial([PolynomialTerm(*pair, operator, basis) for pair in inputs], learners)
         results = [[out, *torch.autograd.grad(out, leaves, grad)] for out in (ours, plain)]
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 

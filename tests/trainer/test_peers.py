@@ -4,8 +4,14 @@ import numpy as np
 import pytest
 
 from benchmarks.training.peers import PlainPPGNN, epoch_seconds
+from benchmarks.training.plain import PEERS
+from tests.trainer.equations import expected_logits, shaken
 from tests.trainer.oracles import equation_9
+from trainer.fitting.fit import FitSpec
+from trainer.models import MODELS
 from trainer.models.ppgnn import PPGNNSettings
+from trainer.placement import Placement
+from trainer.problem import Problem
 
 
 @pytest.mark.parametrize("csr", [False, True])
@@ -17,3 +23,16 @@ def test_a_trained_peer_computes_equation_9(store, csr):
     for name, layer in (("first", peer.first), ("second", peer.second)):
         weights |= {f"mlp.{name}.weight": layer.weight.T, f"mlp.{name}.bias": layer.bias}
     np.testing.assert_allclose(peer().detach(), equation_9(store.graph, settings, weights), atol=1e-5)
+
+
+@pytest.mark.parametrize("csr", [False, True])
+@pytest.mark.parametrize("name", PEERS)
+def test_a_plain_model_computes_its_equation_and_learns(store, name, csr):
+    settings = MODELS[name].settings_type()
+    model = shaken(FitSpec(name, settings, 0, 0).build(Problem(store, Placement.named("cpu"), 0)))
+    peer = PEERS[name](model, csr).eval()
+    expected = expected_logits(name, store.graph, settings, model.state_dict())
+    np.testing.assert_allclose(peer().detach(), expected, atol=1e-4)
+    before = [weight.clone() for weight in peer.parameters()]
+    epoch_seconds(peer, 0, 1)
+    assert not any(old.equal(new) for old, new in zip(before, peer.parameters(), strict=True))

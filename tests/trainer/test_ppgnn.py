@@ -9,15 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from storage.datasets import load_dataset
-from storage.graph import Graph, undirected
-from tests.trainer.oracles import communities, dense_spectrum, dense_store, equation_9
+from tests.trainer.equations import knot_penalty
+from tests.trainer.oracles import communities, dense_spectrum, dense_store, equation_9, renumbered
 from trainer.bands import bands
+from trainer.config import Config
 from trainer.filters.basis import Rows
 from trainer.fitting.fit import Fit, FitSpec
 from trainer.fitting.loop import train
 from trainer.models.base import logits
 from trainer.models.ppgnn import PPGNNSettings
 from trainer.placement import Placement
+from trainer.planning import complete
 from trainer.problem import Problem
 
 CPU = Placement.named("cpu")
@@ -102,16 +104,9 @@ def trained_logits(store, k):
 @pytest.mark.parametrize("k", [4, 17, 30, 1024])
 def test_training_ignores_signs_bases_node_order_and_the_store_size(tmp_path, whole, k):
     order = np.random.default_rng(0).permutation(REPEATS.nodes)
-    new_place, edges, splits = np.argsort(order), REPEATS.adjacency.tocoo(), REPEATS.splits
-    renumbered = Graph(
-        undirected(REPEATS.nodes, new_place[edges.row], new_place[edges.col]),
-        features=REPEATS.features[order],
-        labels=REPEATS.labels[order],
-        splits=type(splits)(splits.train[:, order], splits.val[:, order], splits.test[:, order]),
-    )
     expected = trained_logits(whole, k)
     turned = trained_logits(dense_store(tmp_path / "turned", REPEATS, k, scramble=1), k)
-    moved = trained_logits(dense_store(tmp_path / "moved", renumbered, k, scramble=2), k)
+    moved = trained_logits(dense_store(tmp_path / "moved", renumbered(REPEATS, order), k, scramble=2), k)
     np.testing.assert_allclose(turned, expected, atol=1e-4)
     np.testing.assert_allclose(moved, expected[order], atol=1e-4)
 
@@ -147,3 +142,44 @@ def test_citeseer_has_no_top_end_at_k_256(real_data, tmp_path):
     for _ in train(problem, [fit]):
         pass
     assert fit.best.val_score > 0.7
+
+
+@pytest.mark.parametrize("k", [4, 17, 1024])
+def test_the_knot_penalty_is_equation_7(whole, k):
+    model = spec(k=k, bins=5, knot_penalty=0.3).build(Problem(whole, CPU, k))
+    expected = knot_penalty(REPEATS, model.settings, model.state_dict())
+    assert model.penalty().item() == pytest.approx(0.3 * expected, rel=1e-5)
+
+
+def test_the_knot_penalty_closes_the_steps_between_bins(store):
+    problem = Problem(store, CPU, 24)
+    free, tied = fits = [Fit(problem, spec(epochs=40, knot_penalty=weight)) for weight in (0, 10)]
+    for _ in train(problem, fits):
+        pass
+    assert free.model.penalty() is None
+    assert tied.model.pieces.roughness() < 0.1 * free.model.pieces.roughness()
+
+
+def test_the_response_names_its_parts_and_its_bins(store):
+    model = spec(bins=3).build(Problem(store, CPU, 24))
+    top, bottom = store.spectrum.top.values, store.spectrum.bottom.values
+    response = model.response(np.array([(top[-1] + bottom[-1]) / 2, top[0]]))
+    assert list(response.parts) == ["bins", "GPR"]
+    assert (response.parts["bins"] != 0).tolist() == [False, True]
+    assert np.histogram(np.r_[top, bottom], response.edges)[0].tolist() == [8, 8, 8, 0, 8, 8, 8]
+
+
+def test_what_earlier_releases_wrote_still_means_the_same(store):
+    """Run folders and studies are known by these settings, and checkpoints by these weights' order."""
+    written = (
+        "alpha bins degree dropout epochs eta_gpr eta_high eta_low filter_lr gpr_dropout hidden init k lr "
+        "lr_decay lr_decay_every metric order patience select weight_decay"
+    )
+    assert " ".join(sorted(complete(store, Config("ppgnn")).settings)) == written
+    assert complete(store, Config("ppgnn", {"knot_penalty": 2})).settings["knot_penalty"] == 2
+    model = spec().build(Problem(store, CPU, 24))
+    names = {id(weight): name for name, weight in model.named_parameters()}
+    stepped = [names[id(p)] for group in model.optimizers()[0].param_groups for p in group["params"]]
+    layers = [f"mlp.{layer}.{part}" for layer in ("first", "second") for part in ("weight", "bias")]
+    assert stepped == [*layers, "pieces.gamma", "gamma"]
+    assert set(model.state_dict()) == set(stepped)

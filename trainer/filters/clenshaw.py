@@ -55,22 +55,28 @@ class ClenshawLayers(ClenshawSeries):
         self.register_buffer("theta", torch.tensor(theta), persistent=False)
 
     def forward(self, start: Tensor, operator: Sparse) -> Tensor:
-        theta, rate = self.theta[:, None], self.dropout if self.training else 0.0
-        identity = torch.eye(self.weight.shape[1], dtype=theta.dtype, device=theta.device)
-        mixes, shifts = identity.lerp(self.weight, theta[:, None]), theta * self.bias
         if not kernels.serves(start):
-            return self._plainly(start, operator, mixes, shifts, rate)
-        plan = (operator.parts, self.basis, [Mask.draw(rate) for _ in range(self.activated)])
-        return _Fused.apply(plan, torch.is_grad_enabled(), start, self.alpha, mixes, shifts)
+            return self.plainly(start, operator)
+        masks = [Mask.draw(self.dropout if self.training else 0) for _ in range(self.activated)]
+        return _Fused.apply(
+            (operator.parts, self.basis, masks), torch.is_grad_enabled(), start, *self._steps()
+        )
 
-    def _plainly(self, start: Tensor, operator: Sparse, mixes: Tensor, shifts: Tensor, rate: float) -> Tensor:
+    def _steps(self) -> tuple[Tensor, Tensor, Tensor]:
+        """α, and each layer's affine map with θ folded in."""
+        theta = self.theta[:, None]
+        identity = torch.eye(self.weight.shape[1], dtype=theta.dtype, device=theta.device)
+        return self.alpha, identity.lerp(self.weight, theta[:, None]), theta * self.bias
+
+    def plainly(self, start: Tensor, operator: Sparse) -> Tensor:
+        """The same in torch's operations, for any type and device."""
         before = earlier = torch.zeros_like(start)
-        for layer, (alpha, mix, shift) in enumerate(zip(self.alpha, mixes, shifts, strict=True)):
+        for layer, (alpha, mix, shift) in enumerate(zip(*self._steps(), strict=True)):
             s = (alpha * start).sub(earlier, alpha=self.basis.c)
             h = torch.addmm(shift, s.add(operator.times(before), alpha=self.basis.a) if layer else s, mix)
             if layer < self.activated:
                 # These states start at exactly 0, where the slope of torch's ReLU would leave them for good.
-                h = dropout(h.masked_fill(h < 0, 0), rate, self.training)
+                h = dropout(h.masked_fill(h < 0, 0), self.dropout, self.training)
             before, earlier = h, before
         return before
 

@@ -12,7 +12,6 @@ from trainer.fitting.fit import Fit, FitSpec
 from trainer.fitting.memory import fits_in_memory
 from trainer.fitting.replay import Replay, worth_replaying
 from trainer.problem import Problem
-from trainer.settings import Settings
 
 MOST_FITS = {"cpu": 20, "cuda": 100}
 """More fits side by side gain nothing, since the passes are already bound by arithmetic."""
@@ -43,10 +42,8 @@ def train(problem: Problem, fits: Sequence[Fit], steps_per_look: int | None = No
                 yield members
 
 
-def batch_width(problem: Problem, specs: Sequence[FitSpec] | int) -> int:
-    """How many of these fits to train at a time. A number stands for a perceptron of that width."""
-    if isinstance(specs, int):
-        specs = [FitSpec("ppgnn" if problem.k else "mlp", Settings(hidden=specs or 1), 0, 0)]
+def batch_width(problem: Problem, specs: Sequence[FitSpec]) -> int:
+    """How many of these fits to train at a time. Refuses them if even one is too large."""
     return min(MOST_FITS[problem.placement.device.type], fits_in_memory(problem, specs))
 
 
