@@ -21,6 +21,7 @@ from typing import Any
 import click
 import networkx as nx
 import numpy as np
+import torch
 from torch_geometric import transforms
 
 import eigen_service
@@ -31,10 +32,11 @@ from storage.cache import open_cache
 from storage.datasets import load_dataset
 from storage.graph import Graph
 from storage.store import write_store
+from trainer.nn import ClenshawConv, PiecewiseFilter
 
 GRAPHS = {"texas": 64, "pubmed": 256}
 """With the k of each."""
-ENCODINGS = 64
+ENCODINGS = CHANNELS = 64
 TRAINING = "--store {store} --splits 0,1 --epochs 20"
 
 
@@ -123,6 +125,11 @@ def transform(make: Callable[[Case], Any]) -> Entry:
     return call(lambda case: partial(make(case), as_data(case.graph)))
 
 
+def forward_and_backward(module: torch.nn.Module, case: Case, *more: Any) -> Callable[[], object]:
+    x = torch.randn(case.graph.nodes, CHANNELS, requires_grad=True)
+    return lambda: module(x, *more).sum().backward()
+
+
 def read_store(path: Path) -> object:
     store = eigen_service.open_store(path)
     return store.graph, [end.vectors[:, :] for end in store.spectrum.ends.values()]
@@ -168,6 +175,12 @@ ENTRIES: dict[str, Entry] = {
     ),
     "trainer.fit, 2 splits of 20 epochs": call(
         lambda case: partial(trainer.fit, case.graph, case.spectrum, splits=[0, 1], epochs=20)
+    ),
+    f"trainer.nn.PiecewiseFilter, a step on {CHANNELS} channels": call(
+        lambda case: forward_and_backward(PiecewiseFilter(case.spectrum), case)
+    ),
+    f"trainer.nn.ClenshawConv, a step on {CHANNELS} channels": call(
+        lambda case: forward_and_backward(ClenshawConv(CHANNELS), case, torch.from_numpy(case.edges))
     ),
 }
 

@@ -27,7 +27,7 @@ NEEDS_MORE = re.compile(r"://|=/|--ranks|cuda|docker|\.conda|dask_jobqueue")
 """A server, a shared folder, MPI, a GPU, Docker or Slurm. From there on, a block is parsed and not run."""
 FOR_BASH = re.compile(r"cat >|mkdir |_\w+_COMPLETE=")
 OTHER_PROGRAMS = re.compile(
-    r"(\S*/)?(cd|cp|dask|docker|echo|export|micromamba|pip|python3?|source|ssh|sudo|\S+\.sh) ?"
+    r"(\S*/)?(cd|cp|dask|docker|echo|export|micromamba|pip|python3?|source|ssh|sudo|\S+\.sh)"
 )
 PROGRAM = re.compile(rf"{FOR_BASH.pattern}|{OTHER_PROGRAMS.pattern}\b|(make|eigen-service|trainer) ")
 
@@ -66,7 +66,7 @@ class Reader:
         subprocess.run(["bash", "-n"], input=script, text=True, check=True)
         run = True
         for line in pages.commands(script):
-            if FOR_BASH.match(line):
+            if run and FOR_BASH.match(line):
                 path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
                 subprocess.run(["bash", "-ec", line], check=True, env=os.environ | {"PATH": path})
             else:
@@ -86,7 +86,7 @@ class Reader:
         elif words[0] == "make":
             assert set(words[1:]) <= set(re.findall(r"(?m)^([\w-]+):", (ROOT / "Makefile").read_text())), line
         else:
-            assert OTHER_PROGRAMS.fullmatch(words[0]), f"Nothing checks: {line}"
+            assert OTHER_PROGRAMS.fullmatch(words[0]) or FOR_BASH.match(line), f"Nothing checks: {line}"
 
     def _run(self, group, words):
         if words[0] != "compute":
