@@ -12,9 +12,23 @@ from numba import njit
 CACHED_ROWS = 8192
 """A panel of so many rows stays in the second-level cache, in any order."""
 LEVELS = 4
+WINDOW = 1024
+
+
+def renumbered(matrix: sp.csr_array, order: np.ndarray) -> sp.csr_array:
+    """matrix[order][:, order], without SciPy's second copy."""
+    rows = matrix[order]
+    columns = np.argsort(order).astype(rows.indices.dtype)[rows.indices]
+    return sp.csr_array((rows.data, columns, rows.indptr), shape=matrix.shape)
 
 
 def nearby_order(matrix: sp.csr_array) -> np.ndarray:
+    """By community; and within a window by degree, so that the processor can predict each row's length."""
+    order = _by_community(matrix)
+    return order[np.lexsort((np.diff(matrix.indptr)[order], np.arange(len(order)) // WINDOW))]
+
+
+def _by_community(matrix: sp.csr_array) -> np.ndarray:
     n = matrix.shape[0]
     order, labels = np.arange(n), np.arange(n, dtype=np.uint32)
     if n <= 2 * CACHED_ROWS:

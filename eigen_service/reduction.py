@@ -6,11 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from eigen_service.locality import nearby_order
+from eigen_service.locality import nearby_order, renumbered
 from eigen_service.twins import Twins, merged, twin_classes, twin_pairs
 from storage.graph import Graph, Operator
-
-WINDOW = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,29 +48,18 @@ def reduce(graph: Graph, kind: Operator) -> Reduction:
     by_size = np.argsort(-np.bincount(labels[classes]), kind="stable")
     by_size = by_size[np.argsort(-np.bincount(labels)[by_size], kind="stable")]
     components = np.argsort(by_size)[labels]
-    order = _order(matrix, components)
-    position = np.argsort(order)
+    order = nearby_order(matrix)
+    order = order[np.argsort(components[order], kind="stable")]
 
     degrees = graph.degrees(kind)
     volumes = np.bincount(classes, np.where(degrees > 0, degrees, 1))
     leading = np.sqrt(volumes / np.bincount(components, volumes)[components])
-    rows = matrix[order]
-    columns = position.astype(rows.indices.dtype)[rows.indices]
-    matrix = sp.csr_array((rows.data, columns, rows.indptr), shape=matrix.shape)
     return Reduction(
         operator=operator,
         twins=twin_pairs(operator, classes),
-        matrix=matrix,
+        matrix=renumbered(matrix, order),
         starts=np.append(0, np.cumsum(np.bincount(components))),
         leading=leading[order],
-        rows=position[classes],
+        rows=np.argsort(order)[classes],
         scales=1 / np.sqrt(np.bincount(classes))[classes],
     )
-
-
-def _order(matrix: sp.csr_array, components: np.ndarray) -> np.ndarray:
-    """By component; neighbours near each other, for the caches; and within a window by degree, so that the
-    processor can predict the length of each row."""
-    nearby = nearby_order(matrix)
-    keys = np.diff(matrix.indptr)[nearby], np.arange(len(nearby)) // WINDOW, components[nearby]
-    return nearby[np.lexsort(keys)]

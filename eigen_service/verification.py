@@ -14,6 +14,7 @@ from eigen_service import memory
 from eigen_service.certificate import ORTHOGONALITY, Residuals, nothing_above, orthogonality, probe_filter
 from eigen_service.cores import all_cores
 from eigen_service.elimination import cheap_elimination
+from eigen_service.locality import nearby_order, renumbered
 from eigen_service.operator import SIGN, EndOperator, precision
 from eigen_service.pairs import Pairs
 from eigen_service.panels.cpu import CpuKernels
@@ -67,16 +68,18 @@ def verify(graph: Graph, spectrum: Spectrum) -> Verdict:
             error = orthogonality([end.vectors for end in spectrum.ends.values()])
         _expect(error <= ORTHOGONALITY, f"the vectors are {error:.1e} from orthonormal")
         spare = memory.budget(None) - memory.resident(graph)
-        worst = [_verify_end(matrix, side, end, spare) for side, end in spectrum.ends.items()]
+        order = nearby_order(matrix)
+        matrix = renumbered(matrix, order)
+        worst = [_verify_end(matrix, order, side, end, spare) for side, end in spectrum.ends.items()]
     return Verdict(max(worst), error)
 
 
-def _verify_end(matrix: sp.csr_array, side: Side, end: End, spare: int) -> float:
+def _verify_end(matrix: sp.csr_array, order: np.ndarray, side: Side, end: End, spare: int) -> float:
     (nodes, k), sign, dtype = end.vectors.shape, SIGN[side], precision(end.bound)
     with tempfile.TemporaryDirectory() as folder, progress(f"Probing the {side} end"):
         place = Workspace(None if nodes * k * dtype.itemsize < spare else Path(folder))
         firsts = range(0, k, WIDTH)
-        panels = (stack_of(end.vectors[:, first : first + WIDTH], dtype)[0] for first in firsts)
+        panels = (stack_of(end.vectors[:, first : first + WIDTH][order], dtype)[0] for first in firsts)
         vectors = place.collect(panels, nodes, k, dtype)
         residuals = Residuals(matrix).of(vectors.open(), end.values)
         worst = float(residuals.max(initial=0))

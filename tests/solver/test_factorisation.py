@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eigen_service.elimination import cheap_elimination
-from eigen_service.locality import nearby_order
+from eigen_service.locality import WINDOW, nearby_order, renumbered
 from eigen_service.operator import FLOAT64, EndOperator
 from eigen_service.panels.cpu import CpuKernels
 from eigen_service.shift_invert import ShiftInvert
@@ -55,5 +55,6 @@ def test_the_nearby_order_gathers_planted_communities(isolated):
     adjacency = undirected(nodes + isolated, names[source], names[target])
     order = nearby_order(adjacency)
     assert sorted(order) == list(range(nodes + isolated))
-    ordered = sp.coo_array(adjacency[order][:, order])
-    assert np.mean(np.abs(ordered.row - ordered.col) < size) > 0.9
+    ordered = sp.coo_array(renumbered(adjacency, order))
+    assert (ordered != adjacency[order][:, order]).nnz == 0
+    assert np.mean(np.abs(ordered.row - ordered.col) < WINDOW) > 0.9
