@@ -51,11 +51,13 @@ class Band:
         return list(zip(bins[[*last, -1]].tolist(), edges, edges[1:], strict=False))
 
 
-def bands(spectrum: Spectrum, k: int, offset: int) -> tuple[Band, Band]:
-    """The top and bottom bands within `k` pairs per end, where U's bottom end starts at `offset`."""
+def bands(spectrum: Spectrum, k: int, offset: int) -> tuple[Band, ...]:
+    """A band for each end, within `k` pairs per end, where U's bottom end starts at `offset`."""
     top, bottom = spectrum.top, spectrum.bottom
     nodes = top.vectors.shape[0]
     sizes = end_sizes(nodes, k)
+    if len(spectrum.sides) == 1:
+        return tuple(_inside_cut(end, min(k, nodes), 0) for end in spectrum.ends.values())
     if sum(sizes.values()) < nodes:
         return _inside_cut(top, sizes["top"], 0), _inside_cut(bottom, sizes["bottom"], offset)
 
@@ -72,6 +74,6 @@ def bands(spectrum: Spectrum, k: int, offset: int) -> tuple[Band, Band]:
 
 def _inside_cut(end: End, count: int, offset: int) -> Band:
     """The first `count` pairs, less an eigenspace that goes on past them."""
-    assert end.next_value is not None  # the ends do not meet, so something lies past the cut
-    gaps = eigenspaces(np.append(end.values, end.next_value)[: count + 1], end.bound)[:-1]
+    following = np.inf if end.next_value is None else end.next_value
+    gaps = eigenspaces(np.append(end.values, following)[: count + 1], end.bound)[:-1]
     return Band.of(offset + np.arange(gaps[-1]), end.values[: gaps[-1]], gaps, end.bound)

@@ -1,7 +1,5 @@
 """The piece-wise filter and the Clenshaw layers as plain modules, for models and loops of your own."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -9,7 +7,7 @@ from torch import Tensor, nn
 
 from storage.errors import InputError
 from storage.graph import Graph, undirected
-from storage.spectrum import SIDES, Side, Spectrum
+from storage.spectrum import Side, Spectrum
 from storage.store import Store
 from trainer.bands import bands
 from trainer.filters.clenshaw import ClenshawLayers
@@ -17,7 +15,7 @@ from trainer.filters.piecewise import Pieces
 from trainer.filters.sparse import Sparse
 from trainer.models.ppgnn import BinSettings
 from trainer.placement import Placement
-from trainer.settings import DEPTH, POSITIVE, RATE, whole
+from trainer.settings import DEPTH, POSITIVE, RATE, one_of, whole
 
 __all__ = ["ClenshawConv", "PiecewiseFilter"]
 
@@ -27,8 +25,8 @@ Edges = Tensor | np.ndarray | sp.sparray | sp.spmatrix
 class PiecewiseFilter(nn.Module):
     """PP-GNN's bins: x ↦ U h(Λ) Uᵀx, where h is a polynomial of its own in each bin of eigenvalues.
 
-    `k` pairs per end are used, by default all there are, less an eigenspace that the cut splits. `ends` keeps
-    the "top" (low frequencies), the "bottom" or both. The coefficients start as PageRank weights for `alpha`.
+    `k` pairs per end are used, by default all there are, less an eigenspace that the cut splits. `end` keeps
+    only the "top" (low frequencies) or the "bottom". The coefficients start as PageRank weights for `alpha`.
 
     The module holds a copy of U, which follows `to`, but is no part of its `state_dict`.
     """
@@ -43,7 +41,7 @@ class PiecewiseFilter(nn.Module):
         bins: int = 4,
         degree: int = 4,
         alpha: float = 0.5,
-        ends: Sequence[Side] = SIDES,
+        end: Side | None = None,
     ) -> None:
         super().__init__()
         spectrum = spectrum.spectrum if isinstance(spectrum, Store) else spectrum
@@ -52,16 +50,16 @@ class PiecewiseFilter(nn.Module):
                 f"PiecewiseFilter takes a spectrum or an opened store, not {type(spectrum).__name__}."
             )
         settings = BinSettings(k=k, bins=bins, degree=degree, alpha=alpha)
-        sides = [side for side in SIDES if side in ends]
-        if not sides or len(sides) != len({ends} if isinstance(ends, str) else ends):
-            raise InputError(f"ends must be 'top', 'bottom' or both, not {ends!r}.")
+        if end is not None:
+            one_of(*spectrum.sides).check("end", end)
+        sides = [end] if end else spectrum.sides
         k, held = k or spectrum.k, spectrum.ends.values()
-        if k > spectrum.k and sum(len(end.values) for end in held) < spectrum.top.vectors.shape[0]:
+        if k > spectrum.k and sum(len(each.values) for each in held) < spectrum.top.vectors.shape[0]:
             raise InputError(f"k is {k}, but the spectrum holds {spectrum.k} pairs per end. Use a lower k.")
-        u = [end.vectors[:, :k] for end in held]
-        both = dict(zip(SIDES, bands(spectrum, k, u[0].shape[1]), strict=True))
+        u = [each.vectors[:, :k] for each in held]
+        band = dict(zip(spectrum.sides, bands(spectrum, k, u[0].shape[1]), strict=True))
         start = settings.start(degree, len(sides), bins)
-        self.pieces = Pieces([both[side] for side in sides], [1.0] * len(sides), start)
+        self.pieces = Pieces([band[side] for side in sides], [1.0] * len(sides), start)
         self.register_buffer(
             "vectors", torch.from_numpy(np.hstack(u)[:, self.pieces.columns]), persistent=False
         )

@@ -59,7 +59,7 @@ class Problem:
     def basis(self) -> Basis:
         return place(self.layout, self.placement)
 
-    def bands(self, k: int | None) -> tuple[Band, Band]:
+    def bands(self, k: int | None) -> tuple[Band, ...]:
         return bands(self.store.spectrum, k or self.k, self.layout.top)
 
 

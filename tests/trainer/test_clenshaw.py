@@ -9,12 +9,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.trainer.equations import chebyshev_series, gcn_operator, shaken
+from tests.trainer.equations import chebyshev_series, expected_logits, gcn_operator, shaken
 from trainer.filters.clenshaw import ClenshawLayers
 from trainer.filters.polynomial import CHEBYSHEV, POWERS
 from trainer.filters.sparse import Sparse
 from trainer.fitting.fit import Fit, FitSpec
 from trainer.fitting.loop import train
+from trainer.models import clenshaw
 from trainer.models.clenshaw import ClenshawSettings
 from trainer.placement import Placement
 from trainer.problem import Problem
@@ -70,6 +71,14 @@ def test_every_alpha_moves_in_the_first_step(store, name, dtype):
     assert start.tolist() == [0] * 8 + [1]
     next(train(problem, [fit]))
     assert (fit.model.layers.alpha != start).all()
+
+
+def test_the_node_order_for_crowded_graphs_changes_nothing(store, monkeypatch):
+    monkeypatch.setattr(clenshaw, "CROWDED", 0)
+    problem = Problem(store, CPU, 0)
+    model = shaken(FitSpec("clenshaw", ClenshawSettings(), 0, 0).build(problem)).eval()
+    expected = expected_logits("clenshaw", store.graph, model.settings, model.state_dict())
+    np.testing.assert_allclose(model(problem.features).detach(), expected, atol=1e-4)
 
 
 def test_the_defaults_are_the_posters_protocol_and_each_group_has_its_own_rates(store):

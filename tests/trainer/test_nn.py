@@ -2,6 +2,7 @@
 
 import copy
 
+import numba
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -9,8 +10,10 @@ import torch
 from torch_geometric import EdgeIndex
 
 from storage.errors import InputError
+from storage.spectrum import Spectrum
 from tests.trainer.equations import Terms, clenshaw_layers, gcn_operator, normalised, piecewise, shaken
 from tests.trainer.oracles import communities, dense_spectrum
+from trainer import kernels
 from trainer.models.ppgnn import BinSettings
 from trainer.nn import ClenshawConv, PiecewiseFilter
 
@@ -29,11 +32,11 @@ def module(request):
     return shaken(ClenshawConv(4, 3)), (EDGES,)
 
 
-@pytest.mark.parametrize(("ends", "names"), [(("top", "bottom"), ["low", "high"]), ("bottom", ["high"])])
+@pytest.mark.parametrize(("end", "names"), [(None, ["low", "high"]), ("bottom", ["high"])])
 @pytest.mark.parametrize("opened", [False, True])
-def test_the_filter_is_equation_5(store, opened, ends, names):
+def test_the_filter_is_equation_5(store, opened, end, names):
     source = store if opened else dense_spectrum(store.graph, 24)
-    layer = shaken(PiecewiseFilter(source, 20, bins=3, ends=ends))
+    layer = shaken(PiecewiseFilter(source, 20, bins=3, end=end))
     terms = Terms(store.graph, BinSettings(k=20, bins=3), layer.state_dict())
     matrix, x = piecewise(terms, names, gpr=False), torch.tensor(terms.x, dtype=torch.float32)
     np.testing.assert_allclose(layer(x).detach(), matrix @ terms.x, atol=1e-5)
@@ -41,6 +44,21 @@ def test_the_filter_is_equation_5(store, opened, ends, names):
     values, u = np.linalg.eigh(terms.a)
     np.testing.assert_allclose(layer.response(values), np.diag(u.T @ matrix @ u), atol=1e-5)
     assert layer.penalty() > 0
+
+
+@pytest.mark.parametrize("end", ["top", "bottom"])
+def test_a_spectrum_of_one_end_gives_that_ends_filter(end):
+    single = Spectrum.of("gcn", 5, 1e-5, {end: SPECTRUM.ends[end]}, SPECTRUM.certificate, ())
+    torch.testing.assert_close(PiecewiseFilter(single)(X), PiecewiseFilter(SPECTRUM, end=end)(X))
+
+
+def test_the_conv_keeps_to_torchs_number_of_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    ClenshawConv(4, 3)(X, EDGES)
+    found = (torch.get_num_threads(), numba.get_num_threads())
+    kernels.use_threads(before)
+    assert found == (1, 1)
 
 
 def expected(conv, a):
@@ -102,7 +120,7 @@ def test_copies_types_devices_and_state_behave(module):
         (lambda: PiecewiseFilter("eig.zarr"), "a spectrum or an opened store, not str"),
         (lambda: PiecewiseFilter(SPECTRUM, 6), "holds 5 pairs per end"),
         (lambda: PiecewiseFilter(SPECTRUM, bins=0), "bins must be a whole number from 1"),
-        (lambda: PiecewiseFilter(SPECTRUM, ends=["top", "low"]), "ends must be"),
+        (lambda: PiecewiseFilter(SPECTRUM, end="low"), "end must be one of top, bottom"),
         (lambda: PiecewiseFilter(SPECTRUM)(X[1:]), r"shape \(17, channels\)"),
         (lambda: ClenshawConv(0), "channels must be a whole number from 1"),
         (lambda: ClenshawConv(4, dropout=1), "^dropout must be"),

@@ -17,7 +17,12 @@ numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ign
 
 
 def serves(tensor: torch.Tensor) -> bool:
-    return tensor.is_cpu and tensor.dtype == torch.float32
+    """If they do, they are given as many threads as torch has. Numba's first start would give both all."""
+    if served := tensor.is_cpu and tensor.dtype == torch.float32:
+        count = torch.get_num_threads()
+        if numba.get_num_threads() != count or torch.get_num_threads() != count:
+            use_threads(count)
+    return served
 
 
 def arrays(*tensors: torch.Tensor) -> list[np.ndarray]:

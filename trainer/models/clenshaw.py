@@ -8,14 +8,19 @@ from typing import ClassVar
 
 import numpy as np
 import torch
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from torch import Tensor
 
 from trainer.filters.clenshaw import ClenshawLayers, ClenshawSeries
 from trainer.filters.polynomial import CHEBYSHEV, POWERS, Recurrence
+from trainer.filters.sparse import Sparse
 from trainer.layers import Features, Linear, dropout
 from trainer.models.base import Footprint, Model, Response, adam, sgd
 from trainer.problem import Problem
 from trainer.settings import DEPTH, NON_NEGATIVE, POSITIVE, RATE, Settings, inherited, setting
+
+CROWDED = 40
+"""The mean degree from which the layers wait for their neighbours' states, and gain from a better order."""
 
 RATES = [0.0005, 0.001, 0.005, 0.01, 0.02, 0.03, 0.04, 0.05]
 DECAYS = [1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3]
@@ -95,7 +100,11 @@ class ClenshawGCN(Model):
 
     def forward(self, features: Features) -> Tensor:
         start = dropout(self.first(features), self.settings.dropout, self.training, relu=True)
-        return self.head(self.layers(start, self.problem.operator("gcn")))
+        graph = self.problem.graph
+        if 2 * graph.edges < CROWDED * graph.nodes:
+            return self.head(self.layers(start, self.problem.operator("gcn")))
+        order, places, operator = self.problem.once(_neighbours_together)
+        return self.head(self.layers(start.index_select(0, order), operator).index_select(0, places))
 
     def response(self, values: np.ndarray) -> Response:
         """The series that α stands for. The layers' weights and activations are no part of it."""
@@ -110,6 +119,15 @@ class ClenshawGCN(Model):
                 ([p for p in self.layers.parameters() if p is not alpha], s.layer_lr, s.layer_decay)
             )
         return [adam(groups), sgd([([alpha], s.alpha_lr, s.alpha_decay)], s.momentum)]
+
+
+def _neighbours_together(problem: Problem) -> tuple[Tensor, Tensor, Sparse]:
+    """A node order that keeps neighbours in the cache, each node's place in it, and Ã in that order."""
+    matrix = problem.graph.operator("gcn")
+    order = reverse_cuthill_mckee(matrix, symmetric_mode=True).astype(np.int64)
+    operator = Sparse.of(matrix[order][:, order].sorted_indices(), problem.placement, symmetric=True)
+    nodes = torch.as_tensor(order, device=problem.placement.device)
+    return nodes, nodes.argsort(), operator
 
 
 class NoActivations(ClenshawGCN):

@@ -3,7 +3,9 @@
 Attention takes the place of edge weights. The first layer's heads are joined, and the second's averaged.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +32,15 @@ class SuperGATSettings(Settings):
     def head_size(self) -> int:
         """The heads share `hidden` between them."""
         return -(-self.hidden // self.heads)
+
+
+class _RepeatableRows(torch.overrides.TorchFunctionMode):
+    """The layer takes `x[rows]`, whose gradient is summed in any order. That of `index_select` repeats."""
+
+    def __torch_function__(self, function: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is Tensor.__getitem__ and args[0].requires_grad and isinstance(args[1], Tensor):
+            return args[0].index_select(0, args[1])
+        return function(*args, **(kwargs or {}))
 
 
 class SuperGAT(Model):
@@ -82,7 +93,8 @@ class SuperGAT(Model):
     def _attend(self, layer: nn.Module, x: Features) -> Tensor:
         edges, _ = self.problem.once(edge_list, "gcn")
         x = drop_features(x, self.settings.dropout, self.training)
-        return layer(Operand(x), edges, self._non_edges(edges) if self.training else None)
+        with _RepeatableRows():
+            return layer(Operand(x), edges, self._non_edges(edges) if self.training else None)
 
     def _non_edges(self, edges: Tensor) -> Tensor:
         """Random pairs, less those that are edges. PyG would draw them from Python's unseeded generator."""
