@@ -32,8 +32,9 @@ def plot(store: Store, out: Path, overwrite: bool) -> None:
 
 def draw(spectrum: Spectrum, title: str) -> Figure:
     """The bottom end is on the left, as on the number line."""
-    figure = Figure(figsize=(10, 7))
-    figure.suptitle(title, x=0.01, horizontalalignment="left", fontsize=13, fontweight="bold")
+    figure = Figure(figsize=(10, 7.4))
+    figure.set_layout_engine("constrained", w_pad=0.12, h_pad=0.08)
+    figure.suptitle(title, x=0.015, horizontalalignment="left", fontsize=13, fontweight="bold")
     panels = figure.subplot_mosaic(
         [["all", "all"], ["bottom", "top"], ["bottom residuals", "top residuals"]], height_ratios=[2, 4, 3]
     )
@@ -68,7 +69,12 @@ def _values(axes: Axes, end: End, colour: str) -> None:
     start, stop = gaps[largest : largest + 2]
     if stop - start > 1:
         value = round(float(end.values[start]), 6) + 0.0  # never -0
-        text = f"{stop - start:,} copies of {value:g}"
+        cut = (
+            stop == len(places)
+            and end.next_value is not None
+            and abs(end.next_value - end.values[-1]) <= end.bound
+        )
+        text = f"{stop - start:,} copies of {value:g}" + (", and more past the cut" if cut else "")
         axes.plot([start + 1, stop], [value] * 2, color=colour, alpha=0.25, linewidth=9, label=text)
         axes.legend()
     axes.set_ylabel("eigenvalue")

@@ -48,6 +48,9 @@ _STYLE: dict[Any, Any] = {
     "ytick.labelcolor": MUTED,
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
+    "figure.constrained_layout.hspace": 0.06,
+    "figure.constrained_layout.wspace": 0.04,
+    "lines.solid_capstyle": "butt",
     "savefig.dpi": 150,
     "svg.fonttype": "none",  # the viewer draws the text, and so has a font for every script
     "svg.hashsalt": "eigen-service",

@@ -29,7 +29,7 @@ def _split_numbers(context: click.Context, parameter: click.Parameter, text: str
 
 
 def _counts(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int]:
-    return [COUNT.convert(part, parameter, context) for part in text.split(",")] if text else []
+    return [COUNT(part, parameter, context) for part in text.split(",")] if text else []
 
 
 def _names(context: click.Context, parameter: click.Parameter, text: str) -> list[str]:

@@ -37,11 +37,10 @@ class RunResult:
     def read(cls, path: Path) -> "RunResult":
         table = read_table(path)
         check_version(table.get("format_version"), path)
-        known = {each.name: table[each.name] for each in fields(cls) if each.name in table}
+        known: dict[str, Any] = {each.name: table[each.name] for each in fields(cls) if each.name in table}
         try:
-            return cls(
-                **known | {"out": path.parent, "fits": tuple(FitResult(**fit) for fit in table["fits"])}
-            )
+            known |= {"out": path.parent, "fits": tuple(FitResult(**fit) for fit in table["fits"])}
+            return cls(**known)
         except (KeyError, TypeError) as error:
             raise InputError(
                 f"{path} is damaged. Delete it, and it is made again from the checkpoints."

@@ -9,7 +9,7 @@ from trainer.results import spread
 WIDEST = 8
 """With more data sets than this, they are the rows."""
 SETTINGS = {"paper": "the authors' settings", "preset": "the preset", "defaults": "untuned"}
-SPLITS = {"published": "the data set's splits", "balanced": "class-balanced 60/20/20 splits"}
+SPLITS = {"published": "the data set's splits", "balanced": "our class-balanced 60/20/20 splits"}
 
 
 def markdown(table: Table, results: Mapping[Cell, Record]) -> str:
@@ -77,8 +77,11 @@ def _unequal(table: Table, results: Mapping[Cell, Record]) -> str:
 
 
 def _missing(table: Table, results: Mapping[Cell, Record]) -> str:
-    lacking = {cell.dataset for cell in table.cells if cell not in results}
+    cells = [cell for cell in table.cells if cell not in results]
+    lacking = {cell.dataset for cell in cells}
     command = f"{COMMAND} --table {table.name}"
     commands = [command] if lacking - {*ON_REQUEST} else []
     commands += [f"{command} --dataset {name}" for name in ON_REQUEST if name in lacking]
+    if any(cell.settings == "preset" for cell in cells):
+        commands.append(f"{COMMAND} --model ppgnn --write-presets  # where there is no preset yet")
     return "\n".join(["For the cells that are not run:", "", "```", *commands, "```"]) if commands else ""

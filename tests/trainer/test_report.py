@@ -95,7 +95,8 @@ def test_findings_agree_with_the_run_and_with_the_equation(trainer, store):
     counts, tested = np.zeros((3, 3), int), masks.test[7]
     np.add.at(counts, (labels[tested], result.probabilities[0].argmax(1)[tested]), 1)
     np.testing.assert_array_equal(findings.confusion().counts, counts)
-    assert sorted(findings.scatter().labels) == sorted(labels[~masks.train[7]])
+    assert sorted(findings.scatter(99).labels) == sorted(labels[~masks.train[7]])
+    assert findings.scatter(10).points.shape == (10, 2)
 
     cut = findings.truncated()
     assert cut.ks == [0, 1, 2, 4, 8, 16]

@@ -62,7 +62,7 @@ def responses(filters: Mapping[str, Filter]) -> Figure:
     for axes, (name, each) in zip(panels, filters.items(), strict=True):
         x, best = each.values, each.best
         for edge in best.edges:
-            axes.axvline(edge, color=GREY, linewidth=0.7, linestyle=":")
+            axes.axvline(edge, color=MUTED, linewidth=0.7, linestyle=(0, (1.5, 3)))
         axes.axhline(0, color=GREY, linewidth=0.8)
         for other in each.others[:MOST_CURVES]:
             axes.plot(x, other, color=BLUE, alpha=0.14, linewidth=0.8)
@@ -73,10 +73,14 @@ def responses(filters: Mapping[str, Filter]) -> Figure:
         if "GPR" in best.parts:
             axes.plot(x, best.parts["GPR"], color=ORANGE, linestyle="--", linewidth=1.6, zorder=3)
         axes.plot(x, best.total, color=BLUE, linewidth=2)
+        marks = np.unique(np.round(each.stored * 300)) / 300
+        axes.plot(
+            marks, [0.015] * len(marks), "|", color=MUTED, mew=0.6, transform=axes.get_xaxis_transform()
+        )
         axes.set(xlabel=f"eigenvalue λ of the {best.operator} operator", ylabel="h(λ)")
-        axes.margins(x=0.01)
+        axes.margins(0.01, 0.08)
         axes.xaxis.grid(False)
-        axes.set_title(name if len(filters) > 1 else "")
+        axes.set_title(name)
     return figure
 
 
@@ -107,7 +111,7 @@ def curves(entries: Sequence[Entry]) -> Figure:
         axes.set(title=title, xlabel="epoch")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     for axes in panels[:2]:  # a loss that runs away would flatten all the others
-        axes.set_ylim(0, min(axes.get_ylim()[1], 2 * max(starts)) or 1)
+        axes.set_ylim(0, min(1.05 * axes.dataLim.y1, 2 * max(starts)) or 1)
     return figure
 
 
@@ -118,7 +122,7 @@ def against_k(series: Mapping[str, AgainstK], metric: str) -> Figure:
             axes.plot(100 * scores, "o-", color=colour, markeredgecolor="white", markersize=7)
         axes.set_xticks(range(len(each.ks)), map(str, each.ks))
         axes.set(xlabel="k, eigenpairs at each end", ylabel=_in_percent(metric))
-        axes.set_title(name if len(series) > 1 else "")
+        axes.set_title(name)
     return figure
 
 
@@ -133,8 +137,9 @@ def confusion(found: Confusion, names: Sequence[str], width: float) -> Figure:
             colour = "white" if share > 0.55 else INK
             axes.text(column + 0.5, row + 0.5, f"{count:,}", ha="center", va="center", color=colour, size=9)
     middles, labels = np.arange(len(shares)) + 0.5, [charts.label(names[c], 18) for c in found.classes]
-    slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if max(map(len, labels)) > 3 else {}
-    axes.set_xticks(middles, labels, **slanted)
+    axes.set_xticks(middles, labels)
+    if max(map(len, labels)) > 3:
+        axes.set_xticks(middles, labels, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(middles, labels)
     axes.set(xlabel="predicted", ylabel="true", aspect="equal", ylim=(len(shares), 0), frame_on=False)
     axes.tick_params(length=0)
@@ -147,10 +152,9 @@ def scatters(found: Mapping[str, Scatter], colours: Sequence[str], width: float)
     figure, panels = _panels(len(found), 4.5 if len(found) < 3 else 3.3, width=width)
     for axes, (name, each) in zip(panels, found.items(), strict=True):
         size = np.clip(16_000 / len(each.points) / min(len(found), 2), 5, 40)
-        axes.scatter(
-            *each.points.T, size, [colours[c] for c in each.labels], alpha=0.8, linewidths=0, rasterized=True
-        )
-        axes.set_title(name if len(found) > 1 else "")
+        (x, y), own = each.points.T, [colours[label] for label in each.labels]
+        axes.scatter(x, y, s=size, c=own, alpha=0.8, linewidths=0, rasterized=True)
+        axes.set_title(name)
         axes.set_axis_off()
     return figure
 

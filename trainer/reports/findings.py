@@ -18,8 +18,6 @@ from trainer.results import FitResult
 from trainer.run import prepare, run_in_memory
 from trainer.trained import Trained
 
-MOST_POINTS = 1500
-"""Of a t-SNE, which takes seconds for that many."""
 MOST_CLASSES = 40
 """Of a confusion matrix."""
 
@@ -31,6 +29,8 @@ class Filter:
     best: Response
     others: list[np.ndarray]
     """The whole response of each other fit."""
+    stored: np.ndarray
+    """The store's eigenvalues, if they are those of the response's operator."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,23 +73,26 @@ class Findings:
         if (first := self._best.response(np.zeros(1))) is None:
             return None
         spectrum = self._problem.store.spectrum
-        known = np.concatenate([end.values for end in spectrum.ends.values()])
-        lowest = known.min() if first.operator == spectrum.operator else -1
+        stored = np.concatenate([end.values for end in spectrum.ends.values()])
+        lowest, stored = (stored.min(), stored) if first.operator == spectrum.operator else (-1, stored[:0])
         # Points on both sides of each edge make its jump upright, and keep the narrowest bin in sight.
         values = np.r_[np.linspace(lowest, 1, 500), first.edges - 1e-9, first.edges + 1e-9]
         values = np.unique(values.clip(lowest, 1))
+        if len(stored) == self._problem.graph.nodes:  # the gap between the ends then holds no eigenvalue
+            values = values[np.isin(first.edges.searchsorted(values), first.edges.searchsorted(stored))]
         best, *others = (
             model.response(values)
             for model in (self._best, *(m for _, m in self._models if m is not self._best))
         )
-        return best and Filter(values, best, [each.total for each in others if each])
+        assert best is not None
+        return Filter(values, best, [each.total for each in others if each], stored)
 
-    def scatter(self) -> Scatter | None:
+    def scatter(self, most: int) -> Scatter | None:
         """A t-SNE of the best fit's embeddings, for a seeded sample of the nodes that it did not train on."""
         from sklearn.manifold import TSNE
 
         unseen = np.flatnonzero((self._labels >= 0) & ~self._splits.train[self.best_fit.split])
-        nodes = np.random.default_rng(0).permutation(unseen)[:MOST_POINTS]
+        nodes = np.random.default_rng(0).permutation(unseen)[:most]
         with on_device(self._problem):
             x = self._best.embeddings(self._problem.features).cpu().numpy()[nodes]
         if min(x.shape) < 2 or not np.isfinite(x).all() or not np.ptp(x, axis=0).any():

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 MOST_MODELS = 6
 """Of a comparison, the best on validation. Tables show all."""
+MOST_POINTS = {"run": 1500, "sweep": 1500, "comparison": 750}
+"""Of one t-SNE, which takes seconds for that many."""
 
 T = TypeVar("T")
 
@@ -40,6 +42,7 @@ def write_report(
     subject, missing = Subject.read(source), None
     try:
         store = subject.store(store)
+        check_k(store, max(ks, default=0))
     except EigenError as error:
         if store or ks:
             raise
@@ -47,7 +50,7 @@ def write_report(
     with charts.styled():
         content = _from_folder(subject) | (_from_store(subject, store, placement, ks) if store else {})
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("trainer.reports", "."),
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -76,11 +79,12 @@ def _from_folder(subject: Subject) -> dict[str, Any]:
 
 
 def _from_store(subject: Subject, store: Store, placement: Placement, ks: Sequence[int]) -> dict[str, Any]:
-    check_k(store, max(ks, default=0))
     shown = [Findings(entry.trained, store, placement) for entry in subject.entries[:MOST_MODELS]]
 
     def each(find: Callable[[Findings], T | None]) -> dict[str, T]:
-        return {findings.name: found for findings in shown if (found := find(findings))}
+        """By the title of each panel. A page about one model needs none."""
+        found = {one.name if subject.kind == "comparison" else "": find(one) for one in shown}
+        return {title: thing for title, thing in found.items() if thing}
 
     graph, labels = store.graph, labels_of(store)
     names = list(map(str, range(graph.classes) if graph.class_names is None else graph.class_names))
@@ -91,7 +95,8 @@ def _from_store(subject: Subject, store: Store, placement: Placement, ks: Sequen
     paired = len(shown) == 1 and graph.classes <= 12
     width = figures.WIDTH / 2 if paired else figures.WIDTH
 
-    filters, scatters, confusion = each(Findings.filter), each(Findings.scatter), shown[0].confusion()
+    filters, confusion = each(Findings.filter), shown[0].confusion()
+    scatters = each(lambda findings: findings.scatter(MOST_POINTS[subject.kind]))
     by_k = each(lambda findings: findings.retrained(ks) if ks else findings.truncated())
     return {
         "graph": graph,
