@@ -1,5 +1,7 @@
 """The piece-wise filter and the Clenshaw layers as plain modules, for models and loops of your own."""
 
+from typing import TypeAlias
+
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -19,7 +21,7 @@ from trainer.settings import DEPTH, POSITIVE, RATE, one_of, whole
 
 __all__ = ["ClenshawConv", "PiecewiseFilter"]
 
-Edges = Tensor | np.ndarray | sp.sparray | sp.spmatrix
+Edges: TypeAlias = Tensor | np.ndarray | sp.sparray | sp.spmatrix
 
 
 class PiecewiseFilter(nn.Module):
@@ -133,23 +135,27 @@ def _listed(nodes: int, edges: Edges, weights: Tensor | None) -> list[np.ndarray
     """The edges' two ends as one array, and their weights."""
     if any(isinstance(each, Tensor) and each.requires_grad for each in (edges, weights)):
         raise InputError("Edge weights cannot be learned here. Detach them.")
-    if not sp.issparse(edges) and (edges := torch.as_tensor(edges)).layout == torch.strided:
-        given = (
-            np.ones(edges.shape[1:]) if weights is None else torch.as_tensor(weights).double().cpu().numpy()
-        )
-        return [edges.numpy(force=True), given]
+    if not (sp.issparse(edges) or (isinstance(edges, Tensor) and edges.layout != torch.strided)):
+        ends = _on_host(edges)
+        return [ends, np.ones(ends.shape[1:]) if weights is None else _on_host(weights)]
     if tuple(edges.shape) != (nodes, nodes):
         raise InputError(f"x has {nodes} rows, but the adjacency matrix has the shape {tuple(edges.shape)}.")
     if weights is not None:
         raise InputError("An adjacency matrix holds its own weights. Leave edge_weight out.")
     if isinstance(edges, Tensor):
-        entries = edges.to_sparse_coo().coalesce().cpu()
-        ends, given = entries.indices().numpy(), entries.values().double().numpy()
+        coalesced = edges.to_sparse_coo().coalesce()
+        ends, given = _on_host(coalesced.indices()), _on_host(coalesced.values())
     else:
         entries = sp.coo_array(edges, dtype=np.float64, copy=True)
         entries.sum_duplicates()
         ends, given = np.stack(entries.coords), entries.data
     return [ends[:, given != 0], given[given != 0]]
+
+
+def _on_host(values: Tensor | np.ndarray) -> np.ndarray:
+    if not isinstance(values, Tensor):
+        return np.asarray(values)
+    return (values.double() if values.is_floating_point() else values).numpy(force=True)
 
 
 def _operator(nodes: int, ends: np.ndarray, weights: np.ndarray) -> sp.csr_array:

@@ -148,8 +148,17 @@ def test_a_diverged_fit_fails_alone_and_says_why(store, placement):
     assert_same([calm], trained(problem, [spec()]))
 
 
-@pytest.mark.parametrize("metric", ["accuracy", "macro_f1", "roc_auc"])
-def test_a_step_never_asks_the_device_for_a_value(tmp_path, monkeypatch, metric):
+@pytest.fixture(scope="module")
+def two_classes(tmp_path_factory):
+    return dense_store(tmp_path_factory.mktemp("two") / "eig.zarr", communities(classes=2), 8)
+
+
+@pytest.mark.parametrize(
+    ("model", "metric"),
+    [("ppgnn", "macro_f1"), ("ppgnn", "roc_auc")]
+    + [(name, "accuracy") for name, model in models.MODELS.items() if model.replayable],
+)
+def test_a_step_never_asks_the_device_for_a_value(two_classes, monkeypatch, model, metric):
     seen = set()
 
     class Spy(TorchDispatchMode):
@@ -157,8 +166,8 @@ def test_a_step_never_asks_the_device_for_a_value(tmp_path, monkeypatch, metric)
             seen.add(operation.overloadpacket.__name__)
             return operation(*args, **(kwargs or {}))
 
-    problem = Problem(dense_store(tmp_path / "eig.zarr", communities(classes=2), 8), LIKE_A_GPU, 8)
-    batch = Batch(problem, [Fit(problem, spec(split, metric=metric)) for split in range(2)])
+    problem = Problem(two_classes, LIKE_A_GPU, 8)
+    batch = Batch(problem, [Fit(problem, spec(split, model=model, metric=metric)) for split in range(2)])
     batch.step()
     monkeypatch.setattr(torch.Tensor, "is_cpu", property(lambda _: False))
     with Spy():

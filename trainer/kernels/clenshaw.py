@@ -46,13 +46,13 @@ def forward(
     (nodes, size), parts, tape = start.shape, numba.get_num_threads(), []
     before, earlier, sums = _rows(nodes, size), _rows(nodes, size), _rows(parts * BLOCK, size)
     for layer, alpha in enumerate(alphas):
-        gated = layer < len(masks)
+        mask = masks[layer] if (gated := layer < len(masks)) else _OPEN
         if learning:
             sums = _rows(nodes, size)
         gate = np.empty(nodes * size * (gated and learning), np.uint8)
         step = (*_coefficients(rule, layer), alpha, *csr, before, earlier, start)
-        mask = masks[layer] if gated else _OPEN
-        _forward(parts, *step, mixes[layer], shifts[layer], sums, learning, gated, mask, gate)
+        own: tuple = (mixes[layer], shifts[layer], sums, learning, gated, mask, gate)
+        _forward(parts, *step, *own)
         tape.append((sums, gate))
         before, earlier = earlier, before
     return torch.from_numpy(before[:nodes]), tape
@@ -74,8 +74,8 @@ def backward(
     for done, layer in enumerate(reversed(range(len(tape)))):
         step = (*_coefficients(rule, done), np.float32(done == 0), *csr, before, earlier, source)
         scale = np.float32(masks[layer].scale if layer < len(masks) else 1)
-        own = (alphas[layer], mixes[layer], *tape[layer], scale)
-        _backward(*step, *own, start, work, grad_start.numpy(), grads[layer].numpy())
+        own: tuple = (alphas[layer], mixes[layer], *tape[layer], scale, start, work)
+        _backward(*step, *own, *arrays(grad_start, grads[layer]))
         before, earlier = earlier, before
     totals = grads.sum(1)
     return grad_start, totals[:, ALPHA].sum(1), totals[:, :size], totals[:, SHIFT]

@@ -16,7 +16,7 @@ from trainer.layers import Features, unit_rows
 from trainer.problem import Problem
 from trainer.settings import Settings
 
-COMMON_SPACE = {
+COMMON_SPACE: dict[str, Any] = {
     "lr": [0.001, 0.003, 0.005, 0.008, 0.01],
     "dropout": [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8],
     "weight_decay": [1e-4, 5e-4, 1e-3, 5e-3, 1e-2, 5e-2, 1e-1],
