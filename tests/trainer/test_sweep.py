@@ -155,10 +155,9 @@ def test_jobs_are_processes_on_loopback_that_map_the_store(trainer, store, optio
             try:
                 for each in (psutil.Process(process.pid), *psutil.Process(process.pid).children()):
                     addresses |= {c.laddr.ip for c in each.net_connections() if c.status == "LISTEN"}
-                    # psutil's memory_maps walks every page, which slows the workers down.
-                    if f"{store.path}/top/vectors" in Path(f"/proc/{each.pid}/maps").read_text():
+                    if any(f"{store.path}/top/vectors" in m.path for m in each.memory_maps()):
                         mappers.add(each.pid)
-            except (psutil.Error, OSError):  # it ended while we looked
+            except psutil.Error:  # it ended while we looked
                 continue
     assert process.returncode == 0
     assert len(mappers - {process.pid}) == 2
