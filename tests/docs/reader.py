@@ -114,10 +114,10 @@ def _parsing_only():
 
 def _parse_benchmark(module, words):
     path = ROOT.joinpath(*module.split("."))
-    source = (path / "__main__.py" if path.is_dir() else path.with_suffix(".py")).read_text()
-    assert "@click." in source, f"{module} is no Click command, so it cannot be parsed without being run."
+    file = path / "__main__.py" if path.is_dir() else path.with_suffix(".py")
+    assert "@click." in file.read_text(), f"{module} is no Click command, so parsing it would run it."
     with _parsing_only(), patch.object(sys, "argv", [module, *words]), pytest.raises(SystemExit) as ended:
-        runpy.run_module(module, run_name="__main__")
+        runpy.run_path(str(file), run_name="__main__")
     assert not ended.value.code, f"{module} {shlex.join(words)}"
 
 
