@@ -53,7 +53,7 @@ def fit(
     Args:
         data: A store, or its path or URL; or a PyG `Data` or a `Graph` with labels.
         spectrum: Both ends of the spectrum of a graph that is not in a store.
-        model: By default the preset's best PP-GNN, or else "ppgnn".
+        model: By default the preset's best PP-GNN, or else "ppgnn-plus".
         preset: Named settings, which `settings` override.
         splits: Split numbers from 0. By default all.
         split_protocol: The graph's own splits, or twenty seeded, class-balanced 60/20/20 ones.

@@ -36,7 +36,7 @@ def _names(context: click.Context, parameter: click.Parameter, text: str) -> lis
     return [name.strip() for name in text.split(",")]
 
 
-model_option = click.option("--model", help="The model's name.  [default: ppgnn]")
+model_option = click.option("--model", help="The model's name.  [default: ppgnn-plus]")
 preset_option = click.option("--preset", metavar="NAME", help="Settings for a public data set, such as cora.")
 jobs_option = click.option(
     "--jobs", type=COUNT, help="Worker processes, spread over the GPUs if there are any."
@@ -143,7 +143,7 @@ def sweep(
 @click.option(
     "--models",
     callback=_names,
-    default="ppgnn,clenshaw,gprgnn,bernnet,gcn,mlp",
+    default="ppgnn-plus,ppgnn,clenshaw,gprgnn,bernnet,gcn,mlp",
     show_default=True,
     help="Names with commas between them, or all.",
 )

@@ -37,7 +37,7 @@ _VALID = {
 class Config:
     """The content of a --config file. A run has one fit for each split and seed."""
 
-    model: str = "ppgnn"
+    model: str = "ppgnn-plus"
     settings: dict[str, Any] = field(default_factory=dict)
     splits: list[int] | None = None
     """None stands for all of the store's."""

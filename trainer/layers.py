@@ -30,11 +30,6 @@ def drop_features(x: Features, rate: float, training: bool) -> Features:
     return x.with_values(dropout(x.values, rate, training)) if training and rate else x
 
 
-def unit_rows(x: Features) -> Features:
-    """Each row divided by the sum of its absolute values. A row of zeros stays as it is."""
-    return x.unit_rows if isinstance(x, Sparse) else nn.functional.normalize(x, p=1, eps=1e-37)
-
-
 def affine(x: Features, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x @ weight + bias."""
     if isinstance(x, Sparse):
@@ -83,9 +78,11 @@ class Linear(nn.Module):
 class MLP(nn.Module):
     """Dropout, linear, ReLU, dropout, linear."""
 
-    def __init__(self, inputs: int, hidden: int, outputs: int, dropout: float) -> None:
+    def __init__(
+        self, inputs: int, hidden: int, outputs: int, dropout: float, input_dropout: float | None = None
+    ) -> None:
         super().__init__()
-        self.first = Linear(inputs, hidden, dropout)
+        self.first = Linear(inputs, hidden, dropout if input_dropout is None else input_dropout)
         self.second = Linear(hidden, outputs, dropout, relu=True)
 
     def forward(self, x: Features) -> Tensor:

@@ -35,6 +35,11 @@ def loss(log_p: Tensor, labels: Tensor) -> Tensor:
     return each.sum(1) / (labels >= 0).sum(1)
 
 
+def uniform_loss(log_p: Tensor, labels: Tensor) -> Tensor:
+    """The same against all classes alike, which label smoothing mixes in."""
+    return -log_p.mean(1).where(labels >= 0, 0).sum(1) / (labels >= 0).sum(1)
+
+
 def accuracy(log_p: Tensor, labels: Tensor) -> Tensor:
     return (log_p.max(1).indices == labels).sum(1).double() / (labels >= 0).sum(1)
 

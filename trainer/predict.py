@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from storage.errors import InputError
@@ -16,7 +15,7 @@ from trainer.checkpoints import Checkpoint, Origin
 from trainer.checks import check_k
 from trainer.config import read_table
 from trainer.fitting.loop import on_device
-from trainer.models.base import Model, logits
+from trainer.models.base import Model
 from trainer.placement import Placement
 from trainer.problem import Problem
 
@@ -71,8 +70,8 @@ def prediction_table(graph: Graph, class_names: list[str] | None, z: Tensor) -> 
 
 def model_logits(problem: Problem, model: Model) -> Tensor:
     """(n, C), on the host."""
-    with on_device(problem), torch.no_grad():
-        return logits(problem, [model(problem.features)], 0)[0].cpu()
+    with on_device(problem):
+        return model.predict().cpu()
 
 
 def _check_same_graph(checkpoint: Checkpoint, store: Store) -> None:

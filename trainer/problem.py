@@ -4,14 +4,13 @@ from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, TypeVar
 
-import numpy as np
 import scipy.sparse as sp
 import torch
 
 from storage.graph import Operator
 from storage.store import Store
 from trainer.bands import Band, bands
-from trainer.features import node_features
+from trainer.features import filled, node_features, normalized
 from trainer.filters.basis import Basis, Layout, place
 from trainer.filters.sparse import Sparse
 from trainer.layers import Features
@@ -32,14 +31,12 @@ class Problem:
         self.store, self.graph, self.placement, self.k = store, store.graph, placement, k
         self.classes = classes or self.graph.classes
 
-    @cached_property
+    @property
     def features(self) -> Features:
-        x = node_features(self.store)
-        filled = x.nnz if isinstance(x, sp.csr_array) else np.count_nonzero(x)
-        if filled < SPARSE_BELOW * x.shape[0] * x.shape[1]:
-            return Sparse.of(sp.csr_array(x), self.placement)
-        dense = x.toarray() if isinstance(x, sp.csr_array) else x
-        return torch.as_tensor(dense, dtype=self.placement.dtype, device=self.placement.device)
+        return self.normalized("none")
+
+    def normalized(self, how: str) -> Features:
+        return self.once(_features, how)
 
     def operator(self, name: Operator) -> Sparse:
         """Either operator, whichever the store's eigenpairs belong to."""
@@ -61,6 +58,14 @@ class Problem:
 
     def bands(self, k: int | None) -> tuple[Band, ...]:
         return bands(self.store.spectrum, k or self.k, self.layout.top)
+
+
+def _features(problem: Problem, how: str) -> Features:
+    x, place = normalized(node_features(problem.store), how), problem.placement
+    if filled(x) < SPARSE_BELOW:
+        return Sparse.of(sp.csr_array(x).sorted_indices(), place)
+    dense = x.toarray() if isinstance(x, sp.csr_array) else x
+    return torch.as_tensor(dense, dtype=place.dtype, device=place.device)
 
 
 def _operator(problem: Problem, name: Operator) -> Sparse:

@@ -69,7 +69,8 @@ class Settings:
     k: int | None = setting(None, whole(1))
     metric: str | None = setting(None, one_of("accuracy", "macro_f1", "roc_auc"))
     select: str = setting("score", one_of("score", "loss"))
-    normalize: str = setting("none", one_of("none", "rows"), switch=True)
+    normalize: str = setting("none", one_of("none", "rows", "auto"), switch=True)
+    label_smoothing: float = setting(0.0, RATE, switch=True)
 
     def __post_init__(self) -> None:
         for each in fields(self):

@@ -5,7 +5,7 @@
     python -m benchmarks.reproduction --table 1 --dataset texas --model ppgnn --trials 50 --write-presets
     python -m benchmarks.reproduction --print
 
-Stop it at any time, and repeat the command to go on. The six main models run first, from the smallest graph
+Stop it at any time, and repeat the command to go on. The main models run first, from the smallest graph
 up. Wiki-CS, Cora-Full, Penn94, Flickr and ogbn-arxiv run only when --dataset names them. Options that select
 may repeat. The exit status is 1 if a cell failed or a target is missed.
 """
@@ -115,7 +115,7 @@ def _work(file: Path, options: dict[str, Any]) -> int:
     for record in run_cells(cells, budget, site):
         failures += record is None
         if record and options["write_presets"]:
-            write_presets([record])
+            write_presets(records.read(file))
     return failures
 
 

@@ -83,5 +83,5 @@ def _missing(table: Table, results: Mapping[Cell, Record]) -> str:
     commands = [command] if lacking - {*ON_REQUEST} else []
     commands += [f"{command} --dataset {name}" for name in ON_REQUEST if name in lacking]
     if any(cell.settings == "preset" for cell in cells):
-        commands.append(f"{COMMAND} --model ppgnn --write-presets  # where there is no preset yet")
+        commands.append(f"{COMMAND} --model ppgnn-plus --write-presets  # where there is no preset yet")
     return "\n".join(["For the cells that are not run:", "", "```", *commands, "```"]) if commands else ""

@@ -17,6 +17,7 @@ from trainer import folders, presets
 from trainer.checks import check_k, trainable_splits
 from trainer.config import Config
 from trainer.models import model_type
+from trainer.planning import complete
 from trainer.results import RunResult, spread
 from trainer.run import run
 from trainer.stores import with_splits
@@ -59,11 +60,16 @@ def _run_cell(cell: Cell, budget: Budget, site: Site, title: str) -> Record | No
         log.info(f"{title} has no preset to run.")
         return None
     key = (cell, budget, definition := _definition(cell, config))
-    if any((each.cell, each.budget, each.definition) == key for each in records.read(site.records)):
+    earlier = [each for each in records.read(site.records) if each.cell.dataset == cell.dataset]
+    if any((each.cell, each.budget, each.definition) == key for each in earlier):
         return None
     log.info(title)
     store = with_splits(_store(cell.dataset, site), cell.split_protocol)
     config = replace(config, splits=trainable_splits(store, None)[: budget.splits])
+    if cell.settings == "preset":  # it was tested by the cell that found it
+        wanted = complete(store, config).table()
+        if same := [each for each in earlier if each.config == wanted]:
+            return Record(*key, wanted, same[-1].result, 0.0)
     # The number of trials is left out, so that a larger budget extends the study of a smaller one.
     job = [asdict(cell), asdict(replace(budget, trials=0)), definition]
     folder = site.work / cell.dataset / f"{cell.model}-{cell.settings}-{folders.digest({'job': job})}"
@@ -96,8 +102,8 @@ def _config(cell: Cell, budget: Budget) -> Config | None:
 def _definition(cell: Cell, config: Config) -> str:
     model = model_type(config.model)
     space = model.space if cell.settings == "tuned" else {}
-    complete = replace(config, settings=model.settings_type.parse(config.settings).table())
-    return folders.digest(complete.identity() | {"space": space})
+    whole = replace(config, settings=model.settings_type.parse(config.settings).table())
+    return folders.digest(whole.identity() | {"space": space})
 
 
 def _tune(store: Store, config: Config, budget: Budget, resources: Resources, folder: Path) -> RunResult:

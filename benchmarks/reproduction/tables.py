@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 Settings = Literal["tuned", "paper", "preset", "defaults"]
 
-FIRST = ("ppgnn", "clenshaw", "gprgnn", "bernnet", "gcn", "mlp")
+FIRST = ("ppgnn-plus", "ppgnn", "clenshaw", "gprgnn", "bernnet", "gcn", "mlp")
 """These models are run on every data set before any other is."""
 SMALLEST_FIRST = (
     *("texas", "cornell-pre2022", "cornell", "wisconsin", "chameleon-filtered", "cora", "citeseer"),
@@ -95,6 +95,7 @@ ROWS = {
         Row("ClenshawGCN (-Act)", "clenshaw-no-act"),
         Row("ClenshawGCN (-Act-W)", "clenshaw-no-act-no-w"),
         Row("PP-GNN", "ppgnn"),
+        Row("PP-GNN+ (ours)", "ppgnn-plus"),
         Row("PP-GNN (Low)", "ppgnn-low"),
         Row("PP-GNN (High)", "ppgnn-high"),
         Row("PP-GNN (GPR+Low)", "ppgnn-gpr-low"),
@@ -102,8 +103,9 @@ ROWS = {
     )
 }
 AUTHORS_CLENSHAW = Row("ClenshawGCN", "clenshaw", "paper")
-PRESET = Row("Our best PP-GNN", "ppgnn", "preset")
-UNTUNED = tuple(Row(name, ROWS[name].model, "defaults") for name in ("PP-GNN", "GCN", "MLP"))
+PLUS = ROWS["PP-GNN+ (ours)"]
+PRESET = Row("Our best PP-GNN", PLUS.model, "preset")
+UNTUNED = tuple(Row(name, ROWS[name].model, "defaults") for name in (PLUS.name, "GCN", "MLP"))
 
 
 def _rows(names: str) -> tuple[Row, ...]:
@@ -129,7 +131,7 @@ TABLES = {
             "1",
             "PP-GNN's Table 1: heterophilic graphs",
             ("texas", "wisconsin", "squirrel", "chameleon", "cornell-pre2022"),
-            (*_BASELINES, ROWS["PP-GNN"], PRESET),
+            (*_BASELINES, ROWS["PP-GNN"], PLUS, PRESET),
             f"{_PPGNN} Their Table 9 gives PP-GNN 56.86 on Squirrel and 67.74 on Chameleon, whose features "
             f"they reduced to 500. {_CORNELL} {_LEAK}",
         ),
@@ -137,7 +139,7 @@ TABLES = {
             "2",
             "PP-GNN's Table 2: homophilic graphs",
             ("cora-full", "wiki-cs", "citeseer", "pubmed", "cora", "computers", "photo"),
-            (*_BASELINES, ROWS["PP-GNN"], PRESET),
+            (*_BASELINES, ROWS["PP-GNN"], PLUS, PRESET),
             f"{_PPGNN} Cora-Full, Computers and Photo have no published splits: both sides draw ten, with 20 "
             "training and 30 validation nodes per class, but not the same ten.",
         ),
@@ -147,7 +149,7 @@ TABLES = {
             ("flickr", "ogbn-arxiv"),
             (
                 *(row for row in _BASELINES if row.model != "gfir" and row.name != "Geom-GCN"),
-                *(ROWS["PP-GNN"], Row("PP-GNN", "ppgnn", "paper")),
+                *(ROWS["PP-GNN"], Row("PP-GNN", "ppgnn", "paper"), PLUS),
             ),
             _PPGNN,
         ),
@@ -187,7 +189,7 @@ TABLES = {
                 "actor",
                 "cornell5",
             ),
-            (*_rows("MLP, GCN, GPR-GNN, BernNet, ClenshawGCN, PP-GNN"), PRESET),
+            (*_rows("MLP, GCN, GPR-GNN, BernNet, ClenshawGCN, PP-GNN"), PLUS, PRESET),
             "Minesweeper and Tolokers are scored by ROC AUC. The filtered graphs have no duplicated nodes.",
         ),
         Table(

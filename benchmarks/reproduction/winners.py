@@ -10,11 +10,12 @@ from trainer.presets import Preset
 
 
 def write_presets(records: Iterable[Record]) -> None:
-    """A search's winner replaces a preset that scored less. A paper's settings are given their score.
+    """A search's winner replaces a preset that scored less, and so do the defaults, which a short search may
+    not reach. A paper's settings are given their score.
 
     Scores over some of the splits, or from a configuration for each, compare with no others and are left out.
     """
-    for record in records:
+    for record in sorted(records, key=lambda record: record.cell.settings != "tuned"):
         cell, budget, val = record.cell, record.budget, record.result["val_mean"]
         if budget.splits or budget.per_split or cell.fixed or record.result["failed"]:
             continue
@@ -22,7 +23,9 @@ def write_presets(records: Iterable[Record]) -> None:
         same = {p.origin: p for p in held if (p.model, p.split_protocol) == (cell.model, cell.split_protocol)}
         if cell.settings == "paper" and "paper" in same and not budget.epochs:
             presets.save(cell.dataset, replace(same["paper"], val=val))
-        elif cell.settings == "tuned" and ("search" not in same or val > same["search"].val):
+        elif cell.settings in ("tuned", "defaults") and (
+            val > same["search"].val if "search" in same else cell.settings == "tuned"
+        ):
             # The data set chooses the metric, and the store any k that was not searched.
             unsearched = {"metric", "k"} - model_type(cell.model).space.keys()
             settings = {name: x for name, x in record.config["settings"].items() if name not in unsearched}

@@ -1,4 +1,4 @@
-"""Accuracy with default settings and k=1024, over every split.
+"""The accuracy of the paper's PP-GNN with default settings and k=1024, over every split.
 
     python -m benchmarks.training.accuracy cora.zarr chameleon.zarr squirrel.zarr
 
@@ -27,7 +27,7 @@ def main(stores: list[Path], device: str) -> None:
     missed = []
     for store in map(open_store, stores):
         with tempfile.TemporaryDirectory() as folder:
-            result = run(store, Config(settings={"k": 1024}), Placement.named(device), Path(folder)).table()
+            result = run(store, Config("ppgnn", {"k": 1024}), Placement.named(device), Path(folder)).table()
         name = store.graph.name
         val, test = (
             f"{100 * result[f'{x}_mean']:.2f} ± {100 * result[f'{x}_std']:.2f}" for x in ("val", "test")

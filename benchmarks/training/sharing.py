@@ -46,20 +46,8 @@ def main(store: Path) -> None:
     )
     samples = []
     with tempfile.TemporaryDirectory() as out:
-        command = [
-            "sweep",
-            "--store",
-            store,
-            "--k",
-            spectrum.k,
-            "--epochs",
-            3,
-            "--device",
-            "cpu",
-            "--out",
-            out,
-        ]
-        command += ["--jobs", WORKERS, "--trials", WORKERS]
+        command = ["sweep", "--store", store, "--k", spectrum.k, "--epochs", 3, "--device", "cpu"]
+        command += ["--model", "ppgnn", "--jobs", WORKERS, "--trials", WORKERS, "--out", out]
         with psutil.Popen([*TRAINER, *map(str, command)], stdout=subprocess.DEVNULL) as sweep:
             while sweep.poll() is None:
                 time.sleep(0.5)

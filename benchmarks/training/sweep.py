@@ -56,6 +56,7 @@ def unpruned_epochs(store: Store, trials: pd.DataFrame) -> pd.Series:
 def main(path: Path, jobs: int) -> None:
     with tempfile.TemporaryDirectory() as out:
         command = ["sweep", "--store", path, "--trials", 20, "--jobs", jobs, "--device", "cpu", "--out", out]
+        command += ["--model", "ppgnn"]
         started = time.perf_counter()
         result = json.loads(subprocess.check_output([*TRAINER, *map(str, command), "--json"]))
         seconds = time.perf_counter() - started

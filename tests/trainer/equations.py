@@ -11,6 +11,7 @@ import torch
 from numpy.linalg import matrix_power
 from numpy.polynomial.polynomial import polyval
 from scipy.special import eval_chebyu, expit, softmax
+from sklearn.preprocessing import normalize, scale
 
 BOUND = 1e-7
 
@@ -47,6 +48,9 @@ class Terms:
         self.x = (graph.features.toarray() if sp.issparse(graph.features) else graph.features).astype(float)
         if settings.normalize == "rows":
             self.x = np.array([row / (np.abs(row).sum() or 1) for row in self.x])
+        if settings.normalize == "auto":  # the tests' features are narrow
+            self.x = scale(self.x) / math.sqrt(self.x.shape[1])
+        self.weights = graph.adjacency.toarray()
 
     def linear(self, name, x):
         return x @ self.w[f"{name}.weight"] + self.w[f"{name}.bias"]
@@ -88,6 +92,24 @@ def piecewise(t, ends=("low", "high"), gpr=True):
 
 def ppgnn(t, **terms):
     return piecewise(t, **terms) @ t.mlp(t.x)
+
+
+def plus(t):
+    z, degrees = t.w["shares"][0] * ppgnn(t), t.linked.sum(1)
+
+    def vote(name, states):
+        return t.linear(f"advisers.{name}.head", relu(states + t.w[f"advisers.{name}.bias"]))
+
+    if t.s.context:
+        own, near = np.hsplit(t.w["advisers.context.weight"], 2)
+        centres, step = np.linspace(0, np.log1p(degrees.max()), 24, retstep=True)
+        bumps = np.exp(-(((np.log1p(degrees)[:, None] - centres) / step) ** 2))
+        features = t.x @ own + normalize(t.weights, "l1") @ t.x @ near
+        z += t.w["shares"][1] * vote("context", 3 * features + bumps @ t.w["advisers.context.degree"])
+    if t.s.links:
+        s = normalize(t.weights * degrees**t.s.hub_power) @ t.w["advisers.links.table"]
+        z += t.w["shares"][2] * vote("links", 10 * s / np.sqrt((s**2).sum(1, keepdims=True) + 0.1))
+    return z
 
 
 def filter_first(t):
@@ -235,6 +257,7 @@ def adagnn(t):
 
 EQUATIONS = {
     "ppgnn": ppgnn,
+    "ppgnn-plus": plus,
     "ppgnn-low": partial(ppgnn, ends=["low"], gpr=False),
     "ppgnn-high": partial(ppgnn, ends=["high"], gpr=False),
     "ppgnn-gpr-low": partial(ppgnn, ends=["low"]),

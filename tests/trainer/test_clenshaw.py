@@ -78,7 +78,7 @@ def test_the_node_order_for_crowded_graphs_changes_nothing(store, monkeypatch):
     problem = Problem(store, CPU, 0)
     model = shaken(FitSpec("clenshaw", ClenshawSettings(), 0, 0).build(problem)).eval()
     expected = expected_logits("clenshaw", store.graph, model.settings, model.state_dict())
-    np.testing.assert_allclose(model(problem.features).detach(), expected, atol=1e-4)
+    np.testing.assert_allclose(model(model.features).detach(), expected, atol=1e-4)
 
 
 def test_the_defaults_are_the_posters_protocol_and_each_group_has_its_own_rates(store):

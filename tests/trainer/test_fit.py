@@ -104,14 +104,14 @@ def test_the_protocol_is_recorded_and_needs_no_splits_in_the_store(trainer, stor
 
     swept = json.loads(trainer("sweep", *balanced, "--trials", 1).stdout)
     assert json.loads(trainer("run", *command, "--config", swept["config"]).stdout)["fits"] == swept["fits"]
-    compared = json.loads(trainer("compare", *balanced, "--models", "ppgnn").stdout)
+    compared = json.loads(trainer("compare", *balanced, "--models", "ppgnn-plus").stdout)
     assert compared["models"][0]["fits"] == result["fits"]
 
 
 @pytest.fixture
 def old(trainer, store):
     shutil.copytree(V1, ".", dirs_exist_ok=True)
-    return "--store", store.path, *OPTIONS, "--splits", 0, "--set", "hidden=4"
+    return "--store", store.path, *OPTIONS, "--model", "ppgnn", "--splits", 0, "--set", "hidden=4"
 
 
 def test_a_run_of_format_1_resumes(trainer, old):

@@ -24,7 +24,6 @@ from trainer.config import Config
 from trainer.fitting.fit import Fit, FitSpec
 from trainer.fitting.loop import batch_width, train
 from trainer.models import MODELS
-from trainer.models.base import logits
 from trainer.placement import Placement
 from trainer.planning import complete, fit_specs
 from trainer.problem import Problem
@@ -79,9 +78,8 @@ def trained(problem, *specs):
     return fits
 
 
-@torch.no_grad()
 def evaluate(model):
-    return logits(model.problem, [model.eval()(model.problem.features)], 0)[0].numpy()
+    return model.eval().predict().numpy()
 
 
 def assert_equation(store, each, dtype=torch.float32):
@@ -119,6 +117,9 @@ def test_output_is_the_papers_equation(stores, name, features, dtype):
         ("arma", {"stacks": 1, "layers": 1}),
         ("adagnn", {"layers": 2}),
         ("ppgnn-filter-first", {"components": 500}),
+        ("ppgnn-plus", {"context": 0, "hub_power": 0.0}),
+        ("ppgnn-plus", {"links": 0, "normalize": "none"}),
+        ("mlp", {"normalize": "auto"}),
     ],
 )
 def test_other_settings_keep_the_equation(stores, name, settings):
@@ -165,8 +166,9 @@ def test_a_checkpoint_gives_the_same_logits_and_resumes(fit, problem, tmp_path):
 def test_node_order_and_the_basis_do_not_matter(fit, stores):
     model = fit.spec.build(Problem(stores["moved"], CPU, K))
     with torch.no_grad():
-        for own, given in zip(model.parameters(), fit.model.parameters(), strict=True):
-            own.copy_(given)
+        for name, given in fit.weights.items():
+            if name != "directions":  # they come from the features
+                model.state_dict()[name].copy_(given[ORDER] if name.endswith(".table") else given)
     np.testing.assert_allclose(evaluate(model), evaluate(fit.model)[ORDER], atol=2e-5)
 
 
@@ -174,7 +176,7 @@ def test_a_model_that_is_not_noisy_gives_the_same_in_training(fit, problem):
     rates = {each.name: 0 for each in fields(fit.settings) if each.name.endswith("dropout")}
     for settings in ({}, rates, *(rates | {name: 0.5} for name in rates)):
         model = shaken(spec(fit.spec.model, **settings).build(problem))
-        z = logits(problem, [model.train()(problem.features)], 0)[0].detach()
+        z = model.train().predict()
         same = np.allclose(z, evaluate(model), atol=1e-6)
         assert same or model.noisy
         assert not (same and any(settings.values()))
@@ -182,17 +184,18 @@ def test_a_model_that_is_not_noisy_gives_the_same_in_training(fit, problem):
 
 def test_embeddings_and_the_response_are_what_the_model_computes(fit, problem):
     model, z = fit.model, evaluate(fit.model)
-    embeddings = model.embeddings(problem.features)
+    embeddings = model.embeddings()
     with torch.no_grad():
         np.testing.assert_array_equal(getattr(model, "head", torch.nn.Identity())(embeddings), z)
         if not (model.ends_in_filter and (response := model.response(np.zeros(1)))):
             return
-        graph, output = problem.graph, model(problem.features)
+        graph, output = problem.graph, model(model.features)
     matrix = gcn_operator(graph) if response.operator == "gcn" else normalised(graph.adjacency.toarray())
     values, u = np.linalg.eigh(matrix)
     signal, bias = (output.spectral or output.polynomial).signal, 0 if output.bias is None else output.bias
     filtered = u * model.response(values).total @ u.T @ signal.numpy()
-    np.testing.assert_allclose(filtered + torch.as_tensor(bias).numpy(force=True), z, atol=2e-5)
+    own = torch.from_numpy(filtered).float() + bias
+    np.testing.assert_allclose(model.decide(own).detach(), z, atol=2e-5)
 
 
 @every_model
@@ -244,7 +247,7 @@ def edgeless(tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "settings", "message"),
     [
-        ("gat", {}, "no model 'gat'. Choose from: ppgnn, ppgnn-low"),
+        ("gat", {}, "no model 'gat'. Choose from: ppgnn, ppgnn-plus"),
         ("lr", {"hidden": 8}, "no setting 'hidden'"),
         ("ppgnn-low", {"eta_gpr": 0.5}, "no setting 'eta_gpr'"),
         ("clenshaw-no-act", {"layer_dropout": 0.5}, "no setting 'layer_dropout'"),

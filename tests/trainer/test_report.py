@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 from storage.splits import class_balanced
-from tests.trainer.oracles import communities, dense_store, equation_9
+from tests.trainer.equations import expected_logits
+from tests.trainer.oracles import communities, dense_store
 from trainer import fit
 from trainer.checkpoints import read_all
 from trainer.placement import Placement
@@ -65,7 +66,8 @@ def test_a_run_is_one_file_in_which_text_stays_text(trainer, store, tmp_path):
 
 def test_a_sweep_shows_its_trials(trainer, store):
     Path("space.json").write_text('{"filter_lr": [null, 0.1], "init": ["random"], "lr": [0.01, 1e30]}')
-    trainer("sweep", "--store", store.path, *QUICK, "--space", "space.json", "--per-split", "--trials", 4)
+    options = ("--model", "ppgnn", "--space", "space.json", "--per-split", "--trials", 4)
+    trainer("sweep", "--store", store.path, *QUICK, *options)
     trainer("report", *Path("sweeps").iterdir(), "--k", "3,5")
     page = Page()
     assert page.figures.keys() == OF_PPGNN | {"Trials", "Validation score against each setting"}
@@ -103,7 +105,9 @@ def test_findings_agree_with_the_run_and_with_the_equation(trainer, store):
     assert cut.scores[-1].tolist() == pytest.approx([result.val_mean, result.test_mean])
     (checkpoint,) = read_all(Path("run"))
     no_bins = replace(checkpoint.spec.settings, eta_low=0, eta_high=0)
-    right = equation_9(store.graph, no_bins, checkpoint._groups()["best"]).argmax(1) == labels
+    right = (
+        expected_logits("ppgnn-plus", store.graph, no_bins, checkpoint._groups()["best"]).argmax(1) == labels
+    )
     assert cut.scores[0].tolist() == pytest.approx([right[masks.val[7]].mean(), right[tested].mean()])
 
     again, alone = findings.retrained([2]), fit(store, k=2, eta_gpr=0.05, **options)

@@ -39,14 +39,15 @@ def test_it_runs_resumes_prints_and_writes_a_preset_that_repeats_the_score(tmp_p
 
     budget = "--trials 2 --tuning-splits 1 --write-presets"
     reproduce(f"--model mlp {budget}")
-    printed = reproduce(f"--model mlp --model ppgnn {budget}")
+    printed = reproduce(f"--model mlp --model ppgnn-plus {budget}")
     mlp, tuned, preset = records.read(file)
     assert [each.config["splits"] for each in (mlp, tuned)] == [[0, 1, 2]] * 2
     assert (preset.cell.settings, preset.result) == ("preset", tuned.result)
     assert presets.find("texas", None, "published").source == tuned.command
-    (line,) = (line for line in printed.splitlines() if line.startswith("| PP-GNN, `ppgnn`"))
+    (line,) = (line for line in printed.splitlines() if line.startswith("| PP-GNN+ (ours), `ppgnn-plus`"))
     assert f"| {100 * tuned.result['test_mean']:.2f} ± " in line
-    assert "[1] (89.73 ± 4.90) | not run (88.24 ± 3.33) |" in line
+    assert "[1] | not run |" in line
+    assert "| PP-GNN, `ppgnn` | not run (89.73 ± 4.90) |" in printed
     assert "| Geom-GCN | quoted (67.57*) |" in printed
     assert "the best of 2 trials on validation, over the first 1 splits; at most 4 epochs" in printed
 
@@ -93,9 +94,14 @@ def test_presets_are_chosen_on_validation_and_keep_the_papers(own_presets):
     assert presets.find("texas", None, "published") == replace(paper, val=0.8)
 
 
+def test_the_defaults_become_the_preset_only_where_a_search_did_worse(own_presets):
+    write_presets([record(settings="defaults", val=0.8), record("gcn", "defaults", 0.9), record(val=0.7)])
+    assert [(each.model, each.val) for each in presets.read("texas")] == [("ppgnn", 0.8)]
+
+
 @pytest.mark.parametrize(
     ("test", "budget", "met"), [(0.86, {}, True), (0.85, {}, False), (1, {"splits": 2}, None)]
 )
 def test_a_target_is_judged_on_whole_results_only(test, budget, met):
-    found = verdicts(records.shown([record(settings="preset", test=test, **budget)], False))
+    found = verdicts(records.shown([record("ppgnn-plus", "preset", test=test, **budget)], False))
     assert {"texas" in text: verdict for text, verdict in found} == {True: met, False: None}

@@ -16,7 +16,8 @@ from filelock import FileLock
 
 import trainer.run as running
 from storage.graph import Splits
-from tests.trainer.oracles import communities, dense_store, equation_9
+from tests.trainer.equations import expected_logits
+from tests.trainer.oracles import communities, dense_store
 from trainer import features
 from trainer.checkpoints import Checkpoint
 from trainer.config import Config
@@ -42,7 +43,7 @@ def test_a_run_learns_and_writes_its_folder(trainer, store):
     tests = [fit["test"]["accuracy"] for fit in result["fits"]]
     assert (result["test_mean"], result["test_std"]) == pytest.approx((np.mean(tests), np.std(tests)))
     assert min(result["test_mean"], result["val_mean"]) > 0.85
-    assert (result["epochs"], result["out"]) == (240, "runs/communities-ppgnn-1")
+    assert (result["epochs"], result["out"]) == (240, "runs/communities-ppgnn-plus-1")
     epochs = pd.read_csv(Path(result["out"], "metrics.csv"))
     assert epochs.groupby(["split", "seed"]).val_score.max().mean() == pytest.approx(result["val_mean"])
     assert len(list(Path(result["out"], "checkpoints").iterdir())) == 6
@@ -52,10 +53,10 @@ def test_the_written_configuration_repeats_the_run_in_a_new_folder(trainer, stor
     chosen = ("--k", 9, "--splits", "2,0", "--seed", 5, "--set", "hidden=8", "--set", "lr=.02")
     first = trainer("run", "--store", store.path, *QUICK, *chosen, "--json")
     before = files("runs")
-    config = "runs/communities-ppgnn-1/config.json"
+    config = "runs/communities-ppgnn-plus-1/config.json"
     again = trainer("run", "--store", store.path, "--config", config, "--device", "cpu", "--json")
     assert scores(again) == scores(first)
-    assert files("runs/communities-ppgnn-1") == before
+    assert files("runs/communities-ppgnn-plus-1") == before
 
 
 def test_options_override_a_configuration():
@@ -110,9 +111,11 @@ def test_an_interrupted_run_resumes_to_the_same_bits(trainer, store, monkeypatch
         with pytest.raises(AssertionError, match="Aborted"):
             trainer(*command)
     resumed = trainer(*command)
-    assert "Resuming runs/communities-ppgnn-1" in resumed.stderr
+    assert "Resuming runs/communities-ppgnn-plus-1" in resumed.stderr
     assert scores(resumed) == scores(whole)
-    assert Path("runs/communities-ppgnn-1/metrics.csv").read_text() == Path("whole/metrics.csv").read_text()
+    assert (
+        Path("runs/communities-ppgnn-plus-1/metrics.csv").read_text() == Path("whole/metrics.csv").read_text()
+    )
 
 
 def test_awkward_labels_and_features_train(trainer, tmp_path):
@@ -139,7 +142,9 @@ def test_without_features_the_eigenvectors_stand_in(trainer, store, tmp_path):
     x = np.sqrt(120) * np.hstack([end.vectors[:, :] for end in bare.spectrum.ends.values()])
     saved = safetensors.torch.load_file(f"run/{FIRST}")
     weights = {name.removeprefix("best/"): weight for name, weight in saved.items()}
-    z = equation_9(replace(graph, features=x), Checkpoint.read(Path("run", FIRST)).spec.settings, weights)
+    z = expected_logits(
+        "ppgnn-plus", replace(graph, features=x), Checkpoint.read(Path("run", FIRST)).spec.settings, weights
+    )
     table = pd.read_csv("predictions.csv")
     np.testing.assert_allclose(table[["p_0", "p_1", "p_2"]], torch.tensor(z).softmax(1), atol=1e-5)
 
@@ -213,7 +218,7 @@ def test_out_is_never_written_over(trainer, store):
     ("options", "message"),
     [
         ("--model gnn", "no model 'gnn'. Choose from: ppgnn"),
-        ("--set hiden=3", "no setting 'hiden'. Choose from: alpha, bins,"),
+        ("--set hiden=3", "no setting 'hiden'. Choose from: adviser_decay, alpha,"),
         ("--set hidden", "NAME=VALUE"),
         ("--set hidden=2.5", "hidden must be a whole number from 1"),
         ("--set hidden=true", "hidden must be a whole number from 1"),
@@ -304,7 +309,7 @@ def test_predictions_are_those_of_the_best_epoch(trainer, store):
 
     saved = safetensors.torch.load_file(f"run/{FIRST}")
     weights = {name.removeprefix("best/"): weight for name, weight in saved.items()}
-    z = equation_9(store.graph, Checkpoint.read(Path("run", FIRST)).spec.settings, weights)
+    z = expected_logits("ppgnn-plus", store.graph, Checkpoint.read(Path("run", FIRST)).spec.settings, weights)
     np.testing.assert_allclose(table[["p_0", "p_1", "p_2"]], torch.tensor(z).softmax(1), atol=1e-5)
     right, splits = (table["class"] == store.graph.labels), store.graph.splits
     assert right[splits.val[0]].mean() == pytest.approx(result["fits"][0]["val"])

@@ -23,6 +23,7 @@ from optuna.trial import TrialState
 
 from tests.trainer.oracles import communities, dense_store
 from trainer.config import Config
+from trainer.models.ppgnn_plus import PPGNNPlus
 from trainer.sweeps import backends, cluster
 from trainer.sweeps.space import search_space
 from trainer.sweeps.study import Study, keeping_leases
@@ -50,7 +51,7 @@ def test_run_reproduces_the_best_trial(trainer, store, options, protocol):
     result = json.loads(trainer(*options, *protocol, "--trials", 5, "--set", "order=3").stdout)
     table = trials(result["out"])
     assert len(table) == result["trials"]["complete"] == (15 if protocol else 5)
-    assert table.eta_gpr.nunique() == len(table)
+    assert len(table[list(PPGNNPlus.space)].drop_duplicates()) == len(table)
     assert result["val_mean"] == pytest.approx(table.groupby("study").val_score.max().mean())
 
     again = trainer("run", "--store", store.path, "--config", result["config"], "--device", "cpu", "--json")
@@ -244,8 +245,8 @@ def test_no_piece_of_a_password_survives(password):
 
 def test_the_default_space_is_the_papers_within_the_store(store, tmp_path):
     whole = dense_store(tmp_path / "eig.zarr", communities(), 60)
-    assert search_space(whole, Config(), None)["k"].choices == (256, 1024)
-    space = search_space(store, Config(settings={"lr": 0.1}), None)
+    assert search_space(whole, Config("ppgnn"), None)["k"].choices == (256, 1024)
+    space = search_space(store, Config("ppgnn", {"lr": 0.1}), None)
     assert space["k"].choices == (24,)
     assert space.keys() == {"dropout", "weight_decay", "hidden", "k", "bins", "degree", "eta_gpr"}
 
@@ -254,7 +255,7 @@ def test_the_default_space_is_the_papers_within_the_store(store, tmp_path):
     ("space", "message"),
     [
         ({}, "nothing to search"),
-        ({"hiden": [8]}, "Choose from: alpha,"),
+        ({"hiden": [8]}, "Choose from: adviser_decay, alpha,"),
         ({"metric": ["accuracy"]}, "no setting to search named 'metric'"),
         ({"hidden": []}, "list of choices"),
         ({"hidden": 8}, "list of choices"),

@@ -52,13 +52,6 @@ class Sparse:
     def with_values(self, values: Tensor) -> "Sparse":
         return replace(self, values=values)
 
-    @cached_property
-    def unit_rows(self) -> "Sparse":
-        """Each row divided by the sum of its absolute values."""
-        sums = self.with_values(self.values.abs()).times(self.values.new_ones(self.shape[1], 1))[:, 0]
-        sums = sums.where(sums > 0, 1)
-        return self.with_values(self.values / sums.repeat_interleave(self.indptr.diff()))
-
     def times(self, dense: Tensor, bias: Tensor | None = None) -> Tensor:
         """self @ dense + bias, differentiable in both."""
         if torch.is_grad_enabled():

@@ -9,8 +9,10 @@ from torch import Tensor
 
 from trainer.filters.basis import Rows
 from trainer.fitting.fit import Epoch, Fit
-from trainer.metrics import METRICS, Targets, loss
+from trainer.fitting.voting import Voting
+from trainer.metrics import METRICS, Targets, loss, uniform_loss
 from trainer.models.base import logits
+from trainer.models.ppgnn_plus import PPGNNPlus
 from trainer.problem import Problem
 
 
@@ -25,7 +27,8 @@ class Batch:
         # Fits with no filter to share take turns, so that each finds its activations still in the cache.
         groups = [self.fits] if fits[0].model.ends_in_filter else [[fit] for fit in fits]
         self._passes = [_Pass(problem, group) for group in groups]
-        self._val = _targets(problem, _masks(problem, fits)[1])
+        train, self._val = (_targets(problem, masks) for masks in _masks(problem, fits))
+        self._voting = Voting(fits, train, self._val) if isinstance(fits[0].model, PPGNNPlus) else None
         self._metric = METRICS[fits[0].settings.metric or problem.graph.metric]
         self._stopping = _EarlyStopping(fits, problem.placement.device)
 
@@ -36,8 +39,10 @@ class Batch:
         """
         fits, results = self.fits, [each.run() for each in self._passes]
         train_loss, z = results[0] if len(results) == 1 else map(torch.cat, zip(*results, strict=True))
+        log_p = self._val.log_probabilities(z)
+        if self._voting:
+            log_p = self._voting.run(log_p)
         with torch.no_grad():
-            log_p = self._val.log_probabilities(z)
             val_loss, val_score = loss(log_p, self._val.labels), self._metric(log_p, self._val.labels)
             epoch = (train_loss.double(), val_loss.double(), val_score)
             improved, goes_on = self._stopping.update(*epoch)
@@ -67,6 +72,10 @@ class _Pass:
         self._twice = any(fit.model.noisy for fit in fits)
         self._rows = Rows(np.concatenate([train, val]) if self._twice else train | val)
         self._train = _targets(problem, train)
+        smoothing, place = [fit.settings.label_smoothing for fit in fits], problem.placement
+        self._smoothing = (
+            torch.tensor(smoothing, dtype=place.dtype, device=place.device) if any(smoothing) else None
+        )
 
     def run(self) -> tuple[Tensor, Tensor]:
         """Leaves the gradients in the models. Returns the training losses, and the logits to evaluate."""
@@ -77,9 +86,12 @@ class _Pass:
         if self._twice:
             outputs += [fit.output(training=False) for fit in fits]
         z = logits(self._problem, outputs, count, self._rows)
-        train_loss = loss(self._train.log_probabilities(z[:count]), self._train.labels)
+        log_p, labels = self._train.log_probabilities(z[:count]), self._train.labels
+        aim = train_loss = loss(log_p, labels)
+        if self._smoothing is not None:
+            aim = train_loss.lerp(uniform_loss(log_p, labels), self._smoothing)
         # No fit's gradient depends on another's loss, so even a NaN stays where it is.
-        sum(penalties, train_loss.sum()).backward()
+        sum(penalties, aim.sum()).backward()
         return train_loss.detach(), z.detach()[-count:]
 
 

@@ -98,7 +98,7 @@ class Fit:
     def output(self, training: bool) -> Tensor | Filtered:
         self.model.train(training)
         with torch.set_grad_enabled(training), self.stream.active():
-            return self.model(self.problem.features)
+            return self.model(self.model.features)
 
     def keep_if(self, improved: Tensor) -> None:
         """Make the present weights the best ones. Only on the CPU is it free to look at the flag."""

@@ -17,6 +17,7 @@ from trainer.models import (
     mixhop,
     mlp,
     ppgnn,
+    ppgnn_plus,
     sgc,
     supergat,
 )
@@ -24,6 +25,7 @@ from trainer.models.base import Model
 
 MODELS: dict[str, type[Model]] = {
     "ppgnn": ppgnn.PPGNN,
+    "ppgnn-plus": ppgnn_plus.PPGNNPlus,
     "ppgnn-low": ppgnn.Low,
     "ppgnn-high": ppgnn.High,
     "ppgnn-gpr-low": ppgnn.GPRLow,

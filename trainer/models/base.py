@@ -12,7 +12,7 @@ from storage.graph import Operator
 from trainer.filters.basis import Rows
 from trainer.filters.polynomial import PolynomialTerm, polynomial
 from trainer.filters.spectral import SpectralTerm, spectral
-from trainer.layers import Features, unit_rows
+from trainer.layers import Features
 from trainer.problem import Problem
 from trainer.settings import Settings
 
@@ -77,8 +77,11 @@ class Model(nn.Module):
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__()
         self.problem, self.settings = problem, settings
-        if settings.normalize == "rows":
-            self.register_forward_pre_hook(lambda _, inputs: (unit_rows(*inputs),))
+
+    @property
+    def features(self) -> Features:
+        """What `forward` is called with."""
+        return self.problem.normalized(self.settings.normalize)
 
     @classmethod
     def footprint(cls, problem: Problem, settings: Any) -> Footprint:
@@ -93,6 +96,10 @@ class Model(nn.Module):
     def forward(self, features: Features) -> Tensor | Filtered:
         raise NotImplementedError
 
+    def decide(self, own: Tensor) -> Tensor:
+        """The logits that it predicts with, from those that `forward` led to: both (..., n, C)."""
+        return own
+
     def penalty(self) -> Tensor | None:
         """What to add to the loss of the training pass that has just run."""
         return None
@@ -102,34 +109,39 @@ class Model(nn.Module):
         return None
 
     @torch.no_grad()
-    def embeddings(self, features: Features) -> Tensor:
+    def predict(self) -> Tensor:
+        """(n, C) logits. Call `eval` first."""
+        return self.decide(logits(self.problem, [self(self.features)], 0)[0])
+
+    @torch.no_grad()
+    def embeddings(self) -> Tensor:
         """(n, d), what the nodes are classified by: the input of the last layer where that is a linear
         `head`, and otherwise Z, which Figure 2 of the PP-GNN paper plots. Call `eval` first."""
         if not hasattr(self, "head"):
-            return logits(self.problem, [self(features)], 0)[0]
+            return self.predict()
         seen: list[Tensor] = []
         with self.get_submodule("head").register_forward_pre_hook(lambda _, inputs: seen.extend(inputs)):
-            self(features)
+            self(self.features)
         return seen[0]
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
         return [adam([(self.parameters(), self.settings.lr, self.settings.weight_decay)])]
 
 
-Groups = Iterable[tuple[Iterable[nn.Parameter], float, float]]
+Group = tuple[Iterable[nn.Parameter], float, float]
 """Parameters, their rate and their weight decay."""
 
 
-def adam(groups: Groups) -> torch.optim.Optimizer:
+def adam(groups: Iterable[Group]) -> torch.optim.Optimizer:
     listed = _listed(groups)
     return torch.optim.Adam(listed, fused=True, capturable=listed[0]["params"][0].is_cuda)
 
 
-def sgd(groups: Groups, momentum: float) -> torch.optim.Optimizer:
+def sgd(groups: Iterable[Group], momentum: float) -> torch.optim.Optimizer:
     return torch.optim.SGD(_listed(groups), momentum=momentum, fused=True)
 
 
-def _listed(groups: Groups) -> list[dict[str, Any]]:
+def _listed(groups: Iterable[Group]) -> list[dict[str, Any]]:
     listed: list[dict[str, Any]] = [
         {"params": list(parameters), "lr": float(lr), "weight_decay": decay}
         for parameters, lr, decay in groups

@@ -19,7 +19,7 @@ from trainer.filters.piecewise import Pieces
 from trainer.filters.polynomial import POWERS, PolynomialTerm
 from trainer.filters.spectral import SpectralTerm
 from trainer.layers import Features, dropout, encoder
-from trainer.models.base import COMMON_SPACE, LINEAR_SPACE, Filtered, Model, Response, adam
+from trainer.models.base import COMMON_SPACE, LINEAR_SPACE, Filtered, Group, Model, Response, adam
 from trainer.models.polynomial import LearnedSettings
 from trainer.problem import Problem
 from trainer.settings import FRACTION, NON_NEGATIVE, ORDER, RATE, LinearSettings, setting, whole
@@ -113,8 +113,11 @@ class PPGNN(Model):
         return Response(self.problem.store.spectrum.operator, parts, edges)
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
+        return [adam(self._groups())]
+
+    def _groups(self) -> list[Group]:
         s, filters = self.settings, [self.pieces.gamma, *self.parameters(recurse=False)]
-        return [adam([(self.mlp.parameters(), s.lr, s.weight_decay), (filters, s.filter_lr or s.lr, 0.0)])]
+        return [(self.mlp.parameters(), s.lr, s.weight_decay), (filters, s.filter_lr or s.lr, 0.0)]
 
 
 class Low(PPGNN):

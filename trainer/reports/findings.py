@@ -94,7 +94,7 @@ class Findings:
         unseen = np.flatnonzero((self._labels >= 0) & ~self._splits.train[self.best_fit.split])
         nodes = np.random.default_rng(0).permutation(unseen)[:most]
         with on_device(self._problem):
-            x = self._best.embeddings(self._problem.features).cpu().numpy()[nodes]
+            x = self._best.embeddings().cpu().numpy()[nodes]
         if min(x.shape) < 2 or not np.isfinite(x).all() or not np.ptp(x, axis=0).any():
             return None
         tsne = TSNE(perplexity=min(30, len(x) / 4), max_iter=500, random_state=0)
@@ -139,7 +139,7 @@ class Findings:
 
     def _cut_logits(self, model: Model, ks: Sequence[int]) -> Tensor:
         """(len(ks), n, C)."""
-        problem, output = self._problem, model(self._problem.features)
+        problem, output = self._problem, model(model.features)
         assert isinstance(output, Filtered)
         assert output.spectral is not None
         outputs = []
@@ -149,7 +149,7 @@ class Findings:
                 kept[band.columns.tolist()] = 1
             term = replace(output.spectral, response=kept * output.spectral.response)
             outputs.append(replace(output, spectral=term))
-        return logits(problem, outputs, 0).cpu()
+        return model.decide(logits(problem, outputs, 0)).cpu()
 
     def _scores(self, fit: FitResult, z: Tensor) -> list[list[float]]:
         """Of each of S logits, on validation and on test: (2, S)."""
