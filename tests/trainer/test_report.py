@@ -100,6 +100,7 @@ def test_findings_agree_with_the_run_and_with_the_equation(trainer, store):
     assert sorted(findings.scatter(99).labels) == sorted(labels[~masks.train[7]])
     assert findings.scatter(10).points.shape == (10, 2)
 
+    assert list(findings.shares().values()) == read_all(Path("run"))[0]._groups()["best"]["shares"].tolist()
     cut = findings.truncated()
     assert cut.ks == [0, 1, 2, 4, 8, 16]
     assert cut.scores[-1].tolist() == pytest.approx([result.val_mean, result.test_mean])

@@ -23,7 +23,6 @@ from optuna.trial import TrialState
 
 from tests.trainer.oracles import communities, dense_store
 from trainer.config import Config
-from trainer.models.ppgnn_plus import PPGNNPlus
 from trainer.sweeps import backends, cluster
 from trainer.sweeps.space import search_space
 from trainer.sweeps.study import Study, keeping_leases
@@ -51,7 +50,7 @@ def test_run_reproduces_the_best_trial(trainer, store, options, protocol):
     result = json.loads(trainer(*options, *protocol, "--trials", 5, "--set", "order=3").stdout)
     table = trials(result["out"])
     assert len(table) == result["trials"]["complete"] == (15 if protocol else 5)
-    assert len(table[list(PPGNNPlus.space)].drop_duplicates()) == len(table)
+    assert table.lr[table.trial > 0].is_unique
     assert result["val_mean"] == pytest.approx(table.groupby("study").val_score.max().mean())
 
     again = trainer("run", "--store", store.path, "--config", result["config"], "--device", "cpu", "--json")
@@ -241,6 +240,12 @@ def test_a_bad_database_url_is_not_quoted(trainer, options, url):
 def test_no_piece_of_a_password_survives(password):
     url = f"mysql://ann:{password}@db/x"
     assert not {*"pqr"} & {*backends.without_secrets(f"bad: {url[5:]}", url)}
+
+
+def test_a_search_of_the_models_own_space_starts_from_its_defaults(trainer, store):
+    common = ("--store", store.path, "--epochs", 5, "--splits", 0, "--json")
+    swept, plain = trainer("sweep", *common, "--trials", 1), trainer("run", *common)
+    assert json.loads(swept.stdout)["fits"] == json.loads(plain.stdout)["fits"]
 
 
 def test_the_default_space_is_the_papers_within_the_store(store, tmp_path):

@@ -43,17 +43,16 @@ class PPGNNPlus(PPGNN):
     settings: PlusSettings
     settings_type = PlusSettings
     space: ClassVar[dict[str, Any]] = {
-        "lr": [0.01, 0.02, 0.04],
-        "dropout": [0.3, 0.5, 0.7],
+        "lr": {"low": 0.01, "high": 0.04, "log": True},
+        "dropout": {"low": 0.4, "high": 0.8},
         "input_dropout": [0.0, 0.2, 0.5, 0.7],
-        "weight_decay": [3e-5, 1e-4, 5e-4],
-        "label_smoothing": [0.0, 0.1],
-        "filter_lr": [0.001, 0.005, 0.01],
-        "alpha": [0.1, 0.2, 0.9],
-        "k": [64, 256, 1024],
+        "weight_decay": {"low": 3e-5, "high": 7e-4, "log": True},
+        "filter_lr": {"low": 1e-3, "high": 0.015, "log": True},
+        "alpha": [0.2, 0.9],
+        "k": [64, 1024],
         "context": [0, 32],
         "links": [0, 64],
-        "adviser_decay": [2e-4, 5e-4, 2e-3],
+        "adviser_decay": {"low": 2e-4, "high": 2e-3, "log": True},
     }
     shares: Tensor
 

@@ -12,6 +12,7 @@ from trainer.checks import supervision
 from trainer.fitting.loop import on_device
 from trainer.metrics import METRICS, Targets
 from trainer.models.base import Filtered, Model, Response, logits
+from trainer.models.ppgnn_plus import VOTERS, PPGNNPlus
 from trainer.placement import Placement
 from trainer.predict import model_logits
 from trainer.results import FitResult
@@ -86,6 +87,11 @@ class Findings:
         )
         assert best is not None
         return Filter(values, best, [each.total for each in others if each], stored)
+
+    def shares(self) -> dict[str, float] | None:
+        """Each voter's, in the best fit."""
+        best = self._best
+        return dict(zip(VOTERS, best.shares.tolist(), strict=True)) if isinstance(best, PPGNNPlus) else None
 
     def scatter(self, most: int) -> Scatter | None:
         """A t-SNE of the best fit's embeddings, for a seeded sample of the nodes that it did not train on."""

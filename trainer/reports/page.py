@@ -102,6 +102,7 @@ def _from_store(subject: Subject, store: Store, placement: Placement, ks: Sequen
         "graph": graph,
         "paired": paired,
         "responses": filters and _image(figures.responses(filters)),
+        "shares": next(iter(each(Findings.shares).values()), None),
         "parts": {part for found in filters.values() for part in found.best.parts},
         "against_k": by_k and _image(figures.against_k(by_k, subject.entries[0].trained.result.metric)),
         "retrained": bool(ks),

@@ -44,6 +44,22 @@ def search_space(store: Store, config: Config, table: Mapping[str, Any] | None) 
     return space
 
 
+def first_trial(config: Config, space: Space) -> dict[str, Any]:
+    """The settings of a completed configuration that the space holds. A search starts from them."""
+    return {
+        name: config.settings[name]
+        for name, among in space.items()
+        if _holds(among, config.settings.get(name))
+    }
+
+
+def _holds(among: BaseDistribution, value: Any) -> bool:
+    if isinstance(among, CategoricalDistribution):
+        return value in among.choices
+    assert isinstance(among, FloatDistribution | IntDistribution)
+    return value is not None and among.low <= value <= among.high
+
+
 def largest_k(store: Store, config: Config, space: Space) -> int:
     match space.get("k"):
         case CategoricalDistribution(choices=choices):

@@ -41,6 +41,11 @@ class Study:
         self._study.set_user_attr("format_version", FORMAT_VERSION)
         self._held: dict[int, optuna.Trial] = {}
 
+    def start_from(self, settings: dict[str, Any]) -> None:
+        """If no trial has been asked for yet, the first has these settings, and draws the others."""
+        if not self._study.get_trials(deepcopy=False):
+            self._study.enqueue_trial(settings)
+
     def trials(self, *states: TrialState) -> list[FrozenTrial]:
         """Those that count towards the total."""
         found = self._study.get_trials(deepcopy=False, states=states or None)

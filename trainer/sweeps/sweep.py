@@ -23,7 +23,7 @@ from trainer.run import run_on
 from trainer.stores import with_splits
 from trainer.sweeps import backends
 from trainer.sweeps.coordinator import coordinate
-from trainer.sweeps.space import largest_k, search_space
+from trainer.sweeps.space import first_trial, largest_k, search_space
 from trainer.sweeps.study import Study
 from trainer.sweeps.workers import Resources, start_workers
 from trainer.tables import write_table
@@ -105,6 +105,8 @@ def sweep(
         folder = stack.enter_context(folders.claim(out or Path("sweeps", name), job))
         storage = database or backends.journal(folder)
         studies = [Study(storage, name, part, space, search.trials) for name, part in parts.items()]
+        for study in studies if search.space is None else ():
+            study.start_from(first_trial(config, space))
         started = time.monotonic()
         if unfinished := sum(study.unfinished for study in studies):
             log.info(f"Running {unfinished} of {search.trials * len(studies)} trials into {folder}.")
