@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Test processes share the cores, so their idle threads must sleep and not spin.
+PATIENT := OMP_WAIT_POLICY=passive GOMP_SPINCOUNT=0 OPENBLAS_THREAD_TIMEOUT=4
 
 .PHONY: install tools demo lint test test-slepc
 
@@ -29,7 +31,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest
+	$(PATIENT) $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The conda-forge environment with SLEPc and MPI, on a newer Python and Zarr. Needs micromamba.
 .conda/installed: environment.yml pyproject.toml
@@ -38,5 +40,5 @@ test: lint
 	touch $@
 
 test-slepc: .conda/installed
-	.conda/bin/pytest tests/solver/test_command.py tests/storage/test_store.py tests/storage/test_fixture.py
-	EIGEN_TEST_SLEPC=1 .conda/bin/pytest tests/solver -m slepc
+	$(PATIENT) .conda/bin/pytest tests/solver/test_command.py tests/storage/test_store.py tests/storage/test_fixture.py
+	$(PATIENT) EIGEN_TEST_SLEPC=1 .conda/bin/pytest tests/solver -m slepc

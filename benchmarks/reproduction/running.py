@@ -66,7 +66,7 @@ def _run_cell(cell: Cell, budget: Budget, site: Site, title: str) -> Record | No
     log.info(title)
     store = with_splits(_store(cell.dataset, site), cell.split_protocol)
     config = replace(config, splits=trainable_splits(store, None)[: budget.splits])
-    if cell.settings == "preset":  # it was tested by the cell that found it
+    if cell.settings != "tuned":  # a search may have tested just these settings
         wanted = complete(store, config).table()
         if same := [each for each in earlier if each.config == wanted]:
             return Record(*key, wanted, same[-1].result, 0.0)

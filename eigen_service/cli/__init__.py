@@ -1,5 +1,7 @@
 """The `eigen-service` command. Commands import what they need when they run, so that --help is quick."""
 
+import os
+
 import click
 
 from eigen_service.cli.cache import cache
@@ -12,3 +14,5 @@ from storage.terminal import Commands
 @click.version_option(package_name="eigen-service")
 def main() -> None:
     """Certified top and bottom eigenpairs of large graphs, computed once into a Zarr store."""
+    # OpenMP's idle threads otherwise spin for milliseconds, which is ruinous on cores that others use too.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
