@@ -6,6 +6,8 @@ Names are imported on first use, so that the command line starts without NumPy a
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from eigen_service import forks  # noqa: F401  (it must see every fork, and so is not imported late)
+
 if TYPE_CHECKING:
     from eigen_service.api import Eigenpairs, eigenpairs
     from eigen_service.pyg import AddLaplacianEigenvectorPE

@@ -46,7 +46,7 @@ class _Deputy:
     def _start() -> subprocess.Popen:
         """With one thread, since forked workers come several at a time."""
         settings = {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-        command = [sys.executable, "-P", "-m", __name__]
+        command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"]
         return subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | settings
         )
@@ -62,9 +62,7 @@ def where_numba_works(function: Callable[[], Result]) -> Result:
 
 def _after_fork() -> None:
     global _deputy
-    with suppress(
-        KeyError, AttributeError, ValueError
-    ):  # Numba is not loaded, or has not started its threads
+    with suppress(KeyError, AttributeError, ValueError):  # Numba is not loaded, or has no threads yet
         if sys.modules["numba"].threading_layer() == "omp":
             _deputy = _Deputy()
 
@@ -87,6 +85,3 @@ def _serve() -> None:
 
 
 os.register_at_fork(after_in_child=_after_fork)
-
-if __name__ == "__main__":
-    _serve()

@@ -48,6 +48,8 @@ class Graph:
     """(classes,) text: each class's label as the user wrote it. None stands for 0 … classes-1."""
     notes: tuple[str, ...] = ()
     """What was done to the user's files, as short phrases such as "14 self-loops dropped"."""
+    feature_names: tuple[str, ...] = ()
+    """Their columns' headers, if they came from a node table."""
 
     def __post_init__(self) -> None:
         if self.nodes == 0:

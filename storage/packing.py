@@ -23,7 +23,7 @@ def describe(graph: Graph) -> dict[str, Any]:
         "splits": 0 if graph.splits is None else len(graph.splits),
         "metric": graph.metric,
         "notes": list(graph.notes),
-    }
+    } | ({"feature_names": list(graph.feature_names)} if graph.feature_names else {})
 
 
 def pack(graph: Graph) -> dict[str, np.ndarray]:
@@ -58,6 +58,7 @@ def unpack(arrays: Mapping[str, np.ndarray], about: Mapping[str, Any]) -> Graph:
         metric=about["metric"],
         class_names=arrays.get("class_names"),
         notes=tuple(about.get("notes", ())),
+        feature_names=tuple(about.get("feature_names", ())),
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,7 @@ class Origin:
     class_names: list[str] | None
     vectors: str | None = None
     """A hash of the eigenvectors, if they stood in for features. The weights then suit no other basis."""
+    feature_names: Sequence[str] = ()
 
     @classmethod
     def of(cls, store: Store) -> "Origin":
@@ -53,7 +55,15 @@ class Origin:
         names = None if graph.class_names is None else graph.class_names.tolist()
         vectors = None if has_features(store) else xxhash.xxh3_128_hexdigest(np.ascontiguousarray(x).data)
         return cls(
-            store.address, graph.name, store.fingerprint, operator, x.shape[1], graph.classes, names, vectors
+            store.address,
+            graph.name,
+            store.fingerprint,
+            operator,
+            x.shape[1],
+            graph.classes,
+            names,
+            vectors,
+            graph.feature_names,
         )
 
     def open(self) -> Store:

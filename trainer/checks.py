@@ -12,7 +12,10 @@ from trainer.features import node_features
 
 def labels_of(store: Store) -> np.ndarray:
     if (labels := store.graph.labels) is None or labels.max() < 0:
-        raise InputError(f"There are no labels to train on in {store.path}. Use a graph that has them.")
+        raise InputError(
+            f"There are no labels to train on in {store.path}. Compute it with --nodes and a column named "
+            "label, or name that column with --label-column."
+        )
     return labels
 
 
@@ -33,7 +36,11 @@ def trainable_splits(store: Store, wanted: list[int] | None) -> list[int]:
             raise InputError(f"There is no split {split}: {store.path} has splits 0 to {len(splits) - 1}.")
         for role, masks in (("training", splits.train), ("validation", splits.val)):
             if not (labels[masks[split]] >= 0).any():
-                raise InputError(f"Split {split} has no labelled {role} nodes. Leave it out with --splits.")
+                remedy = "Leave it out with --splits" if len(splits) > 1 else "Mark some in the node table"
+                raise InputError(
+                    f"Split {split} has no labelled {role} nodes. {remedy}, or draw other splits with "
+                    "--split-protocol balanced."
+                )
     return chosen
 
 

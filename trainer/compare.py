@@ -10,7 +10,7 @@ from storage.errors import EigenError, InputError
 from storage.store import Store
 from trainer import folders, presets
 from trainer.checks import check_k, data_fingerprint, trainable_splits
-from trainer.config import FORMAT_VERSION, Config
+from trainer.config import FORMAT_VERSION, Config, read_table
 from trainer.models import MODELS, model_name, model_type
 from trainer.results import RunResult, spread
 from trainer.run import run
@@ -118,12 +118,23 @@ def compare(
                 failure = str(error).partition("\n")[0] or "Out of memory."
                 log.warning(f"{model} failed: {failure}")
                 entries.append(Entry(model, origin, None, failure))
-        entries.sort(key=lambda entry: entry.result.val_mean if entry.result else -1, reverse=True)
-        if entries[0].failure:
+        if all(entry.failure for entry in entries):
             raise InputError(f"Every model failed. For {entries[0].model}: {entries[0].failure}")
+        entries += [entry for entry in _earlier(folder) if entry.model not in plans]
+        entries.sort(key=lambda entry: entry.result.val_mean if entry.result else -1, reverse=True)
         comparison = Comparison(folder, tuple(entries))
         folders.write_json(folder / folders.RESULT, comparison.table())
         return comparison
+
+
+def _earlier(folder: Path) -> list[Entry]:
+    """The models that other commands have finished here."""
+    rows = read_table(path).get("models", []) if (path := folder / folders.RESULT).exists() else []
+    return [
+        Entry(row["model"], row["settings"], RunResult.read(folder / row["run"] / folders.RESULT))
+        for row in rows
+        if "run" in row and (folder / row["run"] / folders.RESULT).exists()
+    ]
 
 
 def _plan(model: str, common: Config, preset: str | None, trials: int | None) -> tuple[Config, str]:

@@ -94,3 +94,9 @@ def _check_same_graph(checkpoint: Checkpoint, store: Store) -> None:
             f"{checkpoint.path} was trained with operator {then.operator} and {then.features:,} features, "
             f"but {store.path} has {now.operator} and {now.features:,}. Train on this store."
         )
+    for number, (old, new) in enumerate(zip(then.feature_names, now.feature_names, strict=False), 1):
+        if old.casefold() != new.casefold():
+            raise InputError(
+                f"{checkpoint.path} was trained with {old!r} as feature {number}, where {store.path} has "
+                f"{new!r}. Give the node table the same columns in the same order."
+            )

@@ -1,19 +1,16 @@
 """A store as models see it: features, Ã and U, each put on the device once and only if it is used."""
 
+import math
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, TypeVar
 
-import scipy.sparse as sp
-import torch
-
 from storage.graph import Operator
 from storage.store import Store
 from trainer.bands import Band, bands
-from trainer.features import filled, node_features, normalized
+from trainer.features import Matrix, filled, node_features
 from trainer.filters.basis import Basis, Layout, place
 from trainer.filters.sparse import Sparse
-from trainer.layers import Features
 from trainer.placement import Placement
 
 SPARSE_BELOW = 0.25
@@ -31,12 +28,16 @@ class Problem:
         self.store, self.graph, self.placement, self.k = store, store.graph, placement, k
         self.classes = classes or self.graph.classes
 
-    @property
-    def features(self) -> Features:
-        return self.normalized("none")
+    @cached_property
+    def x(self) -> Matrix:
+        """The features on the host, as they are stored."""
+        return node_features(self.store)
 
-    def normalized(self, how: str) -> Features:
-        return self.once(_features, how)
+    @cached_property
+    def entries(self) -> int:
+        """How many numbers a copy of the features takes, with their places if it is sparse."""
+        share = filled(self.x)
+        return round(math.prod(self.x.shape) * (2 * share if share < SPARSE_BELOW else 1))
 
     def operator(self, name: Operator) -> Sparse:
         """Either operator, whichever the store's eigenpairs belong to."""
@@ -58,14 +59,6 @@ class Problem:
 
     def bands(self, k: int | None) -> tuple[Band, ...]:
         return bands(self.store.spectrum, k or self.k, self.layout.top)
-
-
-def _features(problem: Problem, how: str) -> Features:
-    x, place = normalized(node_features(problem.store), how), problem.placement
-    if filled(x) < SPARSE_BELOW:
-        return Sparse.of(sp.csr_array(x).sorted_indices(), place)
-    dense = x.toarray() if isinstance(x, sp.csr_array) else x
-    return torch.as_tensor(dense, dtype=place.dtype, device=place.device)
 
 
 def _operator(problem: Problem, name: Operator) -> Sparse:

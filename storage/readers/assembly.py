@@ -71,7 +71,7 @@ def read_graph(
     name, ids = uncompressed(edges).stem, unless_counting(numbering.ids)
     graph = Graph(simple.adjacency, name, ids, matrix, notes=(*_changes(simple), *notes))
     if table is not None:
-        graph = _with_labels(graph, table, numbering.of_rows)
+        graph = _with_labels(replace(graph, feature_names=table.feature_names), table, numbering.of_rows)
     log.info("Read %s: %s.", name, "; ".join(graph.notes))
     return graph
 

@@ -19,6 +19,7 @@ from storage.readers.table import ID_NAMES, Places, Table, key
 ROLES = {"train": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "": -1}
 GAPS = ("NA", "NaN", "nan", "<NA>", "#N/A")
 """How R, NumPy, pandas and Excel write a missing number."""
+MOST_LONE_LABELS = 10
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ class Nodes:
     ids: pa.ChunkedArray
     places: Places
     features: np.ndarray | None
+    feature_names: tuple[str, ...]
     labels: np.ndarray | None
     class_names: np.ndarray | None
     roles: np.ndarray | None
@@ -63,7 +65,10 @@ def read_nodes(path: Path, options: ReadOptions, with_features: bool) -> Nodes:
     remedy = " Correct it, or leave the column out with --ignore-column."
     features = table_features(table, columns_at, options, remedy) if columns_at else None
     notes = table.notes_on([id_at, label_at, None if labels is None else split_at, *columns_at])
-    return Nodes(path, ids, table.places, features, labels, class_names, roles, notes)
+    names = tuple((table.names or ())[at] for at in columns_at)
+    if labels is not None and labels.max() + 1 == (labels >= 0).sum() > MOST_LONE_LABELS:
+        log.warning("No two nodes share a label. If those are names, choose the classes with --label-column.")
+    return Nodes(path, ids, table.places, features, names, labels, class_names, roles, notes)
 
 
 def _feature_columns(table: Table, spoken_for: set[int | None]) -> list[int]:

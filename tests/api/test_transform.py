@@ -1,5 +1,8 @@
 """The PyG transform, against dense LAPACK on PyG's own Laplacian."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -73,6 +76,19 @@ def test_forked_workers_solve_after_their_parent_has():
         [data] * 2, None, num_workers=1, collate_fn=transform, multiprocessing_context="fork", timeout=120
     )
     torch.testing.assert_close([each.pe for each in loader], [expected] * 2)
+
+
+def test_the_first_solve_may_come_after_the_fork():
+    script = """
+import os, numba, numpy, eigen_service
+numba.njit(parallel=True)(lambda x: x.sum())(numpy.ones(9))
+if not os.fork():
+    found = eigen_service.eigenpairs([(i, i + 1) for i in range(300)], 4, cache=False)
+    print(len(found.top.values), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "4\n"
 
 
 def test_a_graph_without_nodes():

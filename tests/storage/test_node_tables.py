@@ -84,10 +84,18 @@ def test_other_columns_as_gephi_has_them(read):
     assert "nodes.csv: columns 'Label', 'town' ignored" in graph.notes
 
 
+def test_labels_that_are_all_different_get_a_warning(tmp_path, caplog):
+    (tmp_path / "e.csv").write_text("source,target\n0,1\n")
+    (tmp_path / "n.csv").write_text("Id,Label,class\n" + "".join(f"{i},n{i},{i % 2}\n" for i in range(20)))
+    assert read_graph(tmp_path / "e.csv", tmp_path / "n.csv").feature_names == ("class",)
+    assert "--label-column" in caplog.text
+
+
 def test_names_and_notes_reach_the_store(read, tmp_path):
     graph = read(FRAME.to_csv())
     store = open_store(save(tmp_path / "eig.zarr", graph))
     assert_clean(store.graph)
+    assert len(store.graph.feature_names) == graph.features.shape[1]
     assert store.summary()["notes"] == list(store.graph.notes) == list(graph.notes)
     assert same_content(graph, read(FRAME.to_csv(index=False)))
     assert same_content(graph, unpack(pack(graph), describe(graph)))

@@ -37,6 +37,7 @@ def test_each_model_scores_as_it_does_alone_and_a_later_command_adds_more(traine
     assert [line.split()[0] for line in trainer(*common, "gprgnn,ppgnn,mlp").stdout.splitlines()[2:5]] == [
         *rows(more)
     ]
+    assert rows(trainer(*common, "ppgnn", "--json")) == rows(more)
     assert f"c/{next(iter(rows(more)))}/checkpoints" in trainer("predict", "c").stderr
     assert "differs in its configuration" in trainer(*common, "ppgnn", "--seed", 1, fails=True)
 

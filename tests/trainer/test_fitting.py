@@ -28,7 +28,7 @@ class Unbatchable(Model):
     def __init__(self, problem, settings):
         super().__init__(problem, settings)
         self.operator = problem.operator("gcn")
-        self.first = torch.nn.Linear(problem.features.shape[1], settings.hidden)
+        self.first = torch.nn.Linear(problem.x.shape[1], settings.hidden)
         self.norm = torch.nn.BatchNorm1d(settings.hidden)
         self.last = torch.nn.Linear(settings.hidden, problem.classes)
 
@@ -83,7 +83,9 @@ def test_any_other_model_runs_through_the_same_loop(tmp_path, monkeypatch):
 
     fit, val = together[0], problem.graph.splits.val[0]
     fit.model.load_state_dict(fit.best_weights)
-    loss = torch.nn.functional.cross_entropy(fit.output(False)[val], torch.tensor(problem.graph.labels[val]))
+    loss = torch.nn.functional.cross_entropy(
+        fit.outputs(False)[0][val], torch.tensor(problem.graph.labels[val])
+    )
     assert loss.item() == pytest.approx(fit.best.val_loss, abs=1e-6)
 
 
@@ -127,7 +129,7 @@ def test_the_loop_is_the_textbook_one(store):
     y, train, val = store.graph.labels, store.graph.splits.train[0], store.graph.splits.val[0]
     y, history, states = torch.tensor(y), [], []
     while not history or len(history) - 1 - history.index(max(history)) < 15:
-        z = logits(problem, [model(problem.features)], 1)[0]
+        z = logits(problem, [model(model.features)], 1)[0]
         val_loss = torch.nn.functional.cross_entropy(z[val], y[val]).item()
         history.append(((z[val].argmax(1) == y[val]).double().mean().item(), -val_loss))
         states.append({name: weight.clone() for name, weight in model.state_dict().items()})

@@ -118,7 +118,7 @@ def test_output_is_the_papers_equation(stores, name, features, dtype):
         ("adagnn", {"layers": 2}),
         ("ppgnn-filter-first", {"components": 500}),
         ("ppgnn-plus", {"context": 0, "hub_power": 0.0}),
-        ("ppgnn-plus", {"links": 0, "normalize": "none"}),
+        ("ppgnn-plus", {"links": 0, "normalize": "none", "members": 3}),
         ("mlp", {"normalize": "auto"}),
     ],
 )
@@ -265,7 +265,7 @@ def test_supergat_learns_from_edges_and_from_pairs_that_are_not(problem):
     model = spec("supergat").build(problem)
     seen = []
     model.first.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[2]))
-    model(problem.features)
+    model(model.features)
     assert seen[0].shape[1] > 0.5 * problem.graph.edges
     assert not gcn_operator(problem.graph)[*seen[0]].any()
     plain, taught = trained(problem, *(spec("supergat", attention_loss=weight) for weight in (0, 4)))

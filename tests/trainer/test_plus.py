@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
@@ -13,13 +14,13 @@ from torch.nn.functional import cross_entropy
 from storage.graph import undirected
 from tests.trainer.oracles import communities, dense_store, renumbered
 from trainer import fit as run
-from trainer.features import normalized
 from trainer.fitting.fit import Fit, FitSpec
 from trainer.fitting.loop import train
 from trainer.models.base import logits
 from trainer.models.ppgnn_plus import PlusSettings
 from trainer.placement import Placement
 from trainer.problem import Problem
+from trainer.scaling import standardised, statistics
 
 CPU = Placement.named("cpu")
 QUIET = {"dropout": 0.0, "input_dropout": 0.0}
@@ -35,12 +36,12 @@ def trained(store, *settings, placement=CPU):
 
 
 def votes(model):
-    own = logits(model.problem, [model(model.features)], 1)[0]
-    return torch.stack([own, *(each(each.states(model.features)) for each in model.advisers.values())])
+    own = logits(model.problem, model.lessons(), model.members)
+    return torch.stack([*own, *(each(each.states(model.features)) for each in model.advisers.values())])
 
 
 def test_each_voter_learns_from_its_own_smoothed_loss(store):
-    [fit] = trained(store, QUIET | {"epochs": 4, "label_smoothing": 0.3})
+    [fit] = trained(store, QUIET | {"epochs": 4, "label_smoothing": 0.3, "members": 2})
     model, nodes = fit.spec.build(fit.problem), store.graph.splits.train[0]
     [optimizer], y = model.optimizers(), torch.tensor(store.graph.labels[nodes])
     for _ in fit.history:
@@ -62,7 +63,7 @@ def test_the_shares_minimise_the_validation_loss_with_its_prior(tmp_path, classe
         mixed = torch.tensordot(torch.tensor(shares), z, 1)
         return cross_entropy(mixed, y, reduction="sum").item() + np.square(shares - 1 / 3).sum() / 2
 
-    best = minimize(aim, np.ones(3), bounds=[(0, None)] * 3)
+    best = minimize(aim, np.ones(3), bounds=[(0.01, None), (0, None), (0, None)])
     np.testing.assert_allclose(fit.model.shares, best.x, atol=0.02)
 
 
@@ -75,7 +76,7 @@ def test_the_recorded_score_is_that_of_the_kept_model(store, placement):
 
 
 def test_fits_with_other_voters_train_side_by_side(store):
-    settings = [{"epochs": 5} | each for each in ({}, {"context": 0}, {"context": 0, "links": 0})]
+    settings = [{"epochs": 5} | each for each in ({"members": 3}, {"context": 0}, {"context": 0, "links": 0})]
     together = trained(store, *settings)
     assert (together[1].model.shares[1], *together[2].model.shares[1:]) == (0, 0, 0)
     for fit, each in zip(together, settings, strict=True):
@@ -113,6 +114,44 @@ def test_the_links_decide_where_only_the_neighbours_names_tell_the_class(tmp_pat
     assert run(store, splits=[0], links=0).test_mean < 0.75
 
 
+def test_a_vote_that_is_worse_than_chance_keeps_the_filter(store, tmp_path):
+    graph = store.graph
+    labels = np.where(graph.splits.val[0], (graph.labels + 1) % 3, graph.labels)
+    [fit] = trained(dense_store(tmp_path / "eig.zarr", replace(graph, labels=labels), 8), {"epochs": 30})
+    assert fit.model.shares.tolist() == pytest.approx([0.01, 0, 0])
+
+
+def test_subnormal_edge_weights_give_what_others_do(store, tmp_path):
+    tiny = dense_store(
+        tmp_path / "eig.zarr", replace(store.graph, adjacency=store.graph.adjacency * 1e-310), 8
+    )
+    one, other = (trained(each, {"epochs": 3})[0].model.advisers for each in (store, tiny))
+    torch.testing.assert_close(one.state_dict(), other.state_dict(), atol=1e-4, rtol=0)
+
+
+def test_other_features_are_scaled_as_those_in_training_and_must_be_the_same_columns(trainer, tmp_path):
+    graph = replace(communities(dense=True, features=3), feature_names=("a", "b", "c"))
+    then = run(dense_store(tmp_path / "then", graph, 8), splits=[0], epochs=20, out="run").probabilities[0]
+    moved = graph.features + np.float32(50) * (np.arange(graph.nodes) == 0)[:, None]
+    dense_store(tmp_path / "now", replace(graph, features=moved, feature_names=("A", "B", "C")), 8)
+    trainer("predict", "run", "--store", tmp_path / "now")
+    changes = abs(pd.read_csv("predictions.csv").iloc[:, 2:].to_numpy() - then).max(1)
+    assert np.median(changes) < 0.02 < changes[0]
+    dense_store(tmp_path / "swapped", replace(graph, feature_names=("a", "c", "b")), 8)
+    refusal = trainer("predict", "run", "--store", tmp_path / "swapped", "--overwrite", fails=True)
+    assert "'b' as feature 2" in refusal
+
+
+def normalized(x):
+    return sp.csr_array(standardised(x, *statistics(x))).toarray()
+
+
+def test_a_measurement_among_words_is_centred():
+    x = np.c_[np.eye(120), np.linspace(-1, 1, 120)].astype(np.float32)
+    years = x + np.float32(2000) * (np.arange(121) == 120)
+    np.testing.assert_allclose(normalized(sp.csr_array(years)), normalized(x), atol=1e-3)
+
+
 @pytest.mark.parametrize("kind", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize(("columns", "density"), [(1, 1), (8, 0.1), (150, 0.1), (150, 0.9)])
 def test_auto_ignores_the_units_of_columns(kind, columns, density):
@@ -120,7 +159,7 @@ def test_auto_ignores_the_units_of_columns(kind, columns, density):
     x = sp.random_array((40, columns), density=density, rng=rng, dtype=np.float32).toarray()
     x[:, 1:2], x[:, 2:3] = 0, 0.1
     units = (10.0 ** rng.integers(-30, 30, columns)).astype(np.float32)
-    plain, scaled = (sp.csr_array(normalized(kind(each), "auto")).toarray() for each in (x, x * units))
+    plain, scaled = (normalized(kind(each)) for each in (x, x * units))
     np.testing.assert_allclose(scaled, plain, atol=1e-5)
     if (columns, density) == (150, 0.1):
         np.testing.assert_allclose(plain, normalize(maxabs_scale(x)), atol=1e-6)

@@ -33,7 +33,7 @@ def spec(**settings):
 
 def evaluate(problem, model):
     with torch.no_grad():
-        return logits(problem, [model.eval()(problem.features)], 0)[0].cpu().numpy()
+        return logits(problem, [model.eval()(model.features)], 0)[0].cpu().numpy()
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +75,7 @@ def test_gradients_pass_gradcheck(tmp_path, budget):
 
     def forward(*weights):
         torch.manual_seed(0)  # the same dropout in every call
-        output = torch.func.functional_call(model, dict(zip(names, weights, strict=True)), problem.features)
+        output = torch.func.functional_call(model, dict(zip(names, weights, strict=True)), model.features)
         return logits(problem, [output], 1)
 
     assert torch.autograd.gradcheck(forward, weights)
@@ -87,7 +87,7 @@ def test_kernels_give_the_gradients_that_gradcheck_passed(store):
     for dtype in (torch.float32, torch.float64):
         problem = Problem(store, replace(CPU, dtype=dtype), 24)
         models = [spec(k=k, order=k // 4, dropout=0).build(problem) for k in (24, 9, 17)]
-        z = logits(problem, [model(problem.features) for model in models], 2, rows)
+        z = logits(problem, [model(model.features) for model in models], 2, rows)
         z[torch.from_numpy(rows.masks)][: rows.masks[:2].sum()].sin().sum().backward()
         gradients.append([p.grad.double() for model in models[:2] for p in model.parameters()])
     torch.testing.assert_close(*gradients, atol=2e-5, rtol=1e-5)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from trainer.filters.sparse import Sparse
 from trainer.fitting.fit import FitSpec
 from trainer.models import model_type
 from trainer.models.base import Footprint
@@ -30,12 +29,10 @@ def fits_in_memory(problem: Problem, specs: Sequence[FitSpec]) -> int:
 
 
 def footprint(problem: Problem, spec: FitSpec) -> Footprint:
-    x, hidden, classes = problem.features, spec.settings.hidden, problem.classes
-    nodes, inputs = x.shape
-    copy = 2 * len(x.values) if isinstance(x, Sparse) else nodes * inputs
+    (nodes, inputs), hidden, classes = problem.x.shape, spec.settings.hidden, problem.classes
     copies = 1 if spec.settings.normalize == "none" else 2
     more = model_type(spec.model).footprint(problem, spec.settings)
     return Footprint(
         more.weights + (hidden or classes) * (inputs + classes),
-        more.activations + copies * copy + nodes * (3 * hidden + 16 * classes),
+        more.activations + copies * problem.entries + nodes * (3 * hidden + 16 * classes),
     )

@@ -13,6 +13,8 @@ from trainer.models.ppgnn_plus import PPGNNPlus
 
 STEPS = 3
 """For each epoch. They start from the last epoch's shares, which are close."""
+LEAST = 0.01
+"""The filter's share. Without it a vote that does no better than chance would be all zeros."""
 
 
 class Voting:
@@ -26,6 +28,7 @@ class Voting:
         seated = [[True, *(each is not None for each in model.seats())] for model in self._models]
         even = torch.tensor(seated, dtype=dtype, device=val.labels.device)
         self._even = even / even.sum(1, keepdim=True)
+        self._least = even.new_tensor([LEAST, *[0] * (even.shape[1] - 1)])
 
     def run(self, own: Tensor) -> Tensor:
         """From the filters' log-probabilities on validation to those of the vote, both (S, C, m).
@@ -69,7 +72,7 @@ class Voting:
         slopes = -(centred * self._truth[:, None]).sum(2)
         curvatures = (p * centred.square()).sum(2).maximum(slopes.abs() / 2)
         slope, curvature = (known * slopes).sum(2) + shares - self._even, (known * curvatures).sum(2)
-        return (shares - slope / (shares.shape[1] * curvature + 1)).clamp(min=0)
+        return (shares - slope / (shares.shape[1] * curvature + 1)).maximum(self._least)
 
 
 def _mixed(shares: Tensor, votes: Tensor) -> Tensor:

@@ -40,13 +40,13 @@ class AdaGNN(Model):
 
     def __init__(self, problem: Problem, settings: AdaGNNSettings) -> None:
         super().__init__(problem, settings)
-        self.first = _OuterLayer(problem.features.shape[1], settings.hidden)
+        self.first = _OuterLayer(problem.x.shape[1], settings.hidden)
         self.phi = nn.ParameterList(torch.zeros(settings.hidden) for _ in range(settings.layers - 2))
         self.last = _OuterLayer(settings.hidden, problem.classes)
 
     @classmethod
     def footprint(cls, problem: Problem, settings: AdaGNNSettings) -> Footprint:
-        nodes, inputs = problem.features.shape
+        nodes, inputs = problem.x.shape
         return Footprint(0, ((3 * settings.layers + 3) * nodes + 6 * inputs) * settings.hidden)
 
     def forward(self, features: Features) -> Tensor:

@@ -5,10 +5,10 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
-from trainer.features import unit_rows
 from trainer.filters.sparse import Sparse
 from trainer.layers import Features, Linear, affine, starting_weight
 from trainer.problem import Problem
+from trainer.scaling import unit_rows
 
 BUMPS = 24
 
@@ -36,7 +36,7 @@ class Context(Adviser):
 
     def __init__(self, problem: Problem, width: int, dropout: float) -> None:
         super().__init__(problem, width, dropout)
-        inputs = problem.features.shape[1]
+        inputs = problem.x.shape[1]
         self.weight = starting_weight(inputs, inputs, 2 * width)
         self.degree = starting_weight(BUMPS, BUMPS, width)
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from trainer.filters.sparse import Sparse
 from trainer.layers import Features
 from trainer.models.base import LINEAR_SPACE, Footprint, Model
 from trainer.models.feeding import Operand, fed
@@ -30,16 +29,14 @@ class ARMA(Model):
         from torch_geometric.nn import ARMAConv
 
         super().__init__(problem, settings)
-        s, inputs = settings, problem.features.shape[1]
+        s, inputs = settings, problem.x.shape[1]
         self.conv = fed(ARMAConv(inputs, problem.classes, s.stacks, s.layers, dropout=s.dropout))
 
     @classmethod
     def footprint(cls, problem: Problem, settings: ARMASettings) -> Footprint:
-        x, width = problem.features, (settings.layers + 1) * settings.stacks * problem.classes
-        nodes, inputs = x.shape
-        dropped = 2 * len(x.values) if isinstance(x, Sparse) else nodes * inputs
+        (nodes, inputs), width = problem.x.shape, (settings.layers + 1) * settings.stacks * problem.classes
         weights = width * (inputs + problem.classes)
-        return Footprint(weights, 2 * weights + 4 * width * nodes + settings.layers * dropped)
+        return Footprint(weights, 2 * weights + 4 * width * nodes + settings.layers * problem.entries)
 
     def forward(self, features: Features) -> Tensor:
         return self.conv(Operand(features), self.problem.operator("sym"))

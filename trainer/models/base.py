@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from trainer.filters.polynomial import PolynomialTerm, polynomial
 from trainer.filters.spectral import SpectralTerm, spectral
 from trainer.layers import Features
 from trainer.problem import Problem
+from trainer.scaling import Scaler
 from trainer.settings import Settings
 
 COMMON_SPACE: dict[str, Any] = {
@@ -73,15 +75,17 @@ class Model(nn.Module):
     """Whether `forward` returns a `Filtered`."""
     replayable: ClassVar[bool] = True
     """Whether a CUDA graph can record its step, which must then never wait for the device."""
+    members = 1
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__()
         self.problem, self.settings = problem, settings
+        self.scaler = Scaler(problem, settings.normalize)
 
-    @property
+    @cached_property
     def features(self) -> Features:
-        """What `forward` is called with."""
-        return self.problem.normalized(self.settings.normalize)
+        """What `forward` is called with. A checkpoint must be loaded before they are asked for."""
+        return self.scaler.features()
 
     @classmethod
     def footprint(cls, problem: Problem, settings: Any) -> Footprint:
@@ -95,6 +99,10 @@ class Model(nn.Module):
 
     def forward(self, features: Features) -> Tensor | Filtered:
         raise NotImplementedError
+
+    def lessons(self) -> list[Tensor | Filtered]:
+        """The `members` outputs of a training pass, each for a loss of its own. The first is recorded."""
+        return [self(self.features)]
 
     def decide(self, own: Tensor) -> Tensor:
         """The logits that it predicts with, from those that `forward` led to: both (..., n, C)."""

@@ -78,7 +78,7 @@ class ClenshawGCN(Model):
         super().__init__(problem, settings)
         s = settings
         self._layer_dropout = s.layer_dropout if isinstance(s, ClenshawSettings) else 0.0
-        self.first = Linear(problem.features.shape[1], s.hidden, s.dropout)
+        self.first = Linear(problem.x.shape[1], s.hidden, s.dropout)
         self.head = Linear(s.hidden, problem.classes, s.dropout, relu=True)
         self.layers = ClenshawSeries(s.order, self.basis)
         if isinstance(s, WeightedSettings):

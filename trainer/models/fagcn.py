@@ -30,7 +30,7 @@ class FAGCN(Model):
 
         super().__init__(problem, settings)
         s = settings
-        self.first = Linear(problem.features.shape[1], s.hidden, s.dropout)
+        self.first = Linear(problem.x.shape[1], s.hidden, s.dropout)
         self.convs = nn.ModuleList(
             FAConv(s.hidden, s.eps, s.dropout, normalize=False) for _ in range(s.layers)
         )

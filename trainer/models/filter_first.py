@@ -21,7 +21,7 @@ class FilterFirstSettings(PPGNNSettings):
     components: int = setting(500, whole(1))
 
     def rank(self, problem: Problem) -> int:
-        return min(self.components, *problem.features.shape)
+        return min(self.components, *problem.x.shape)
 
 
 class FilterFirst(PPGNN):
@@ -42,7 +42,7 @@ class FilterFirst(PPGNN):
 
     @classmethod
     def footprint(cls, problem: Problem, settings: FilterFirstSettings) -> Footprint:
-        (nodes, inputs), rank = problem.features.shape, settings.rank(problem)
+        (nodes, inputs), rank = problem.x.shape, settings.rank(problem)
         filtering, factoring = 16 * nodes * settings.hidden, 6 * (nodes + inputs) * rank
         return Footprint(inputs * rank // 2, max(filtering, factoring))
 

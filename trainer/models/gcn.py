@@ -33,7 +33,7 @@ class _Convolutions(Model):
         from torch_geometric.nn import GCNConv
 
         super().__init__(problem, settings)
-        widths = [problem.features.shape[1], *[settings.hidden] * (settings.layers - 1), outputs]
+        widths = [problem.x.shape[1], *[settings.hidden] * (settings.layers - 1), outputs]
         self.convs = nn.ModuleList(fed(GCNConv(*pair, normalize=False)) for pair in pairwise(widths))
 
     @classmethod

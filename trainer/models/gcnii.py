@@ -33,7 +33,7 @@ class GCNII(Model):
 
         super().__init__(problem, settings)
         s = settings
-        self.first = Linear(problem.features.shape[1], s.hidden, s.dropout)
+        self.first = Linear(problem.x.shape[1], s.hidden, s.dropout)
         self.convs = nn.ModuleList(
             fed(GCN2Conv(s.hidden, s.alpha, s.lam, layer + 1, normalize=False)) for layer in range(s.layers)
         )

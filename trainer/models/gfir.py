@@ -25,12 +25,12 @@ class GFIR(Model):
 
     def __init__(self, problem: Problem, settings: GFIRSettings) -> None:
         super().__init__(problem, settings)
-        inputs = problem.features.shape[1]
+        inputs = problem.x.shape[1]
         self.weight = starting_weight(inputs, inputs, settings.order + 1, problem.classes)
 
     @classmethod
     def footprint(cls, problem: Problem, settings: GFIRSettings) -> Footprint:
-        (nodes, inputs), width = problem.features.shape, (settings.order + 1) * problem.classes
+        (nodes, inputs), width = problem.x.shape, (settings.order + 1) * problem.classes
         return Footprint(inputs * width, 3 * (nodes + inputs) * width)
 
     @property

@@ -41,7 +41,7 @@ class H2GCN(Model):
     def __init__(self, problem: Problem, settings: H2GCNSettings) -> None:
         super().__init__(problem, settings)
         self.hops = (problem.operator("sym"), problem.once(_two_hops))
-        self.first = Linear(problem.features.shape[1], settings.hidden, 0.0)
+        self.first = Linear(problem.x.shape[1], settings.hidden, 0.0)
         self.head = Linear(settings.width, problem.classes, settings.dropout)
 
     @classmethod

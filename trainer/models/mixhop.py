@@ -31,13 +31,13 @@ class MixHop(Model):
 
         super().__init__(problem, settings)
         s, powers = settings, list(range(settings.order + 1))
-        inputs = [problem.features.shape[1], *[s.width] * (s.layers - 1)]
+        inputs = [problem.x.shape[1], *[s.width] * (s.layers - 1)]
         self.convs = nn.ModuleList(fed(MixHopConv(size, s.hidden, powers)) for size in inputs)
         self.head = Linear(s.width, problem.classes, s.dropout, relu=True)
 
     @classmethod
     def footprint(cls, problem: Problem, settings: MixHopSettings) -> Footprint:
-        (nodes, inputs), width = problem.features.shape, settings.width
+        (nodes, inputs), width = problem.x.shape, settings.width
         weights = width * (inputs + (settings.layers - 1) * width + problem.classes)
         return Footprint(weights, weights + (2 * settings.layers + 4) * nodes * width)
 

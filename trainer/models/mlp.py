@@ -13,7 +13,7 @@ from trainer.settings import RATE, LinearSettings, Settings, setting
 class Perceptron(Model):
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
-        self.mlp = encoder(problem.features.shape[1], settings.hidden, problem.classes, settings.dropout)
+        self.mlp = encoder(problem.x.shape[1], settings.hidden, problem.classes, settings.dropout)
 
     @property
     def noisy(self) -> bool:

@@ -48,7 +48,7 @@ class PolynomialModel(Model):
 
     def __init__(self, problem: Problem, settings: PolynomialSettings) -> None:
         super().__init__(problem, settings)
-        self.mlp = encoder(problem.features.shape[1], settings.hidden, problem.classes, settings.dropout)
+        self.mlp = encoder(problem.x.shape[1], settings.hidden, problem.classes, settings.dropout)
 
     @property
     def noisy(self) -> bool:

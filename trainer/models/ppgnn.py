@@ -86,7 +86,7 @@ class PPGNN(Model):
 
     def _layers(self) -> nn.Module:
         s = self.settings
-        return encoder(self.problem.features.shape[1], s.hidden, self.problem.classes, s.dropout)
+        return encoder(self.problem.x.shape[1], s.hidden, self.problem.classes, s.dropout)
 
     def forward(self, features: Features) -> Tensor | Filtered:
         return self._filtered(self.mlp(features))

@@ -12,9 +12,9 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from trainer.layers import MLP
+from trainer.layers import MLP, Features
 from trainer.models.advisers import BUMPS, Adviser, Context, Links
-from trainer.models.base import Footprint, Group
+from trainer.models.base import Filtered, Footprint, Group
 from trainer.models.ppgnn import PPGNN, PPGNNSettings
 from trainer.problem import Problem
 from trainer.settings import FRACTION, NON_NEGATIVE, POSITIVE, RATE, inherited, setting, whole
@@ -33,6 +33,7 @@ class PlusSettings(PPGNNSettings):
     alpha: float = setting(0.2, FRACTION)
     filter_lr: float | None = setting(0.005, POSITIVE)
     input_dropout: float = setting(0.5, RATE)
+    members: int = setting(1, whole(1, 64), switch=True)
     context: int = setting(32, whole(0))
     links: int = setting(64, whole(0))
     hub_power: float = setting(0.7, FRACTION)
@@ -65,18 +66,30 @@ class PPGNNPlus(PPGNN):
         if s.links:
             advisers["links"] = Links(problem, s.links, s.dropout, s.hub_power)
         self.advisers = nn.ModuleDict(advisers)
+        self.members, self.twins = s.members, nn.ModuleList(self._layers() for _ in range(s.members - 1))
         present = torch.tensor([name == "filter" or name in advisers for name in VOTERS])
         self.register_buffer("shares", present / present.sum())
 
     def _layers(self) -> MLP:
         s = self.settings
-        return MLP(self.problem.features.shape[1], s.hidden, self.problem.classes, s.dropout, s.input_dropout)
+        return MLP(self.problem.x.shape[1], s.hidden, self.problem.classes, s.dropout, s.input_dropout)
 
     @classmethod
     def footprint(cls, problem: Problem, settings: PlusSettings) -> Footprint:
-        s, (nodes, inputs) = settings, problem.features.shape
-        weights = (2 * inputs + BUMPS) * s.context + nodes * s.links
-        return Footprint(weights, nodes * (6 * max(s.context, s.links) + 8 * problem.classes))
+        s, (nodes, inputs) = settings, problem.x.shape
+        weights = (2 * inputs + BUMPS) * s.context + nodes * s.links + (s.members - 1) * inputs * s.hidden
+        twins = (s.members - 1) * (problem.entries + nodes * (3 * s.hidden + 16 * problem.classes))
+        return Footprint(weights, twins + nodes * (6 * max(s.context, s.links) + 8 * problem.classes))
+
+    def lessons(self) -> list[Tensor | Filtered]:
+        return [self._filtered(mlp(self.features)) for mlp in (self.mlp, *self.twins)]
+
+    def forward(self, features: Features) -> Filtered:
+        """The members share the filter, which is linear, and so their mean needs only one pass."""
+        z0 = self.mlp(features)
+        return self._filtered(
+            sum((mlp(features) for mlp in self.twins), z0) / self.members if self.twins else z0
+        )
 
     def seats(self) -> list[Adviser | None]:
         """The voters after the filter, with None for one that is switched off."""
@@ -89,4 +102,8 @@ class PPGNNPlus(PPGNN):
 
     def _groups(self) -> list[Group]:
         s = self.settings
-        return [*super()._groups(), (self.advisers.parameters(), s.lr, s.adviser_decay)]
+        own = [
+            (self.advisers.parameters(), s.lr, s.adviser_decay),
+            (self.twins.parameters(), s.lr, s.weight_decay),
+        ]
+        return [*super()._groups(), *own]

@@ -70,13 +70,13 @@ class SuperGAT(Model):
                 edge_sample_ratio=EDGE_SHARE,
             )
 
-        self.first = layer(problem.features.shape[1], s.head_size, concat=True)
+        self.first = layer(problem.x.shape[1], s.head_size, concat=True)
         self.second = layer(s.heads * s.head_size, problem.classes, concat=False)
 
     @classmethod
     def footprint(cls, problem: Problem, settings: SuperGATSettings) -> Footprint:
         """Both ends of every edge and of every example are copied, for each head of each layer."""
-        s, (nodes, inputs) = settings, problem.features.shape
+        s, (nodes, inputs) = settings, problem.x.shape
         scores, sizes = s.heads * (2 * problem.graph.edges + nodes), (s.head_size, problem.classes)
         weights = s.heads * s.head_size * (inputs + s.heads * problem.classes)
         # The layers keep their last scores between steps, which comes to half a weight for each.
