@@ -40,6 +40,12 @@ def uniform_loss(log_p: Tensor, labels: Tensor) -> Tensor:
     return -log_p.mean(1).where(labels >= 0, 0).sum(1) / (labels >= 0).sum(1)
 
 
+def disagreement(noisy: Tensor, clean: Tensor) -> Tensor:
+    """Mean cross-entropy over all nodes against softmax(2 · clean), from (S, n, C) logits."""
+    noisy, clean = noisy.mT.contiguous(), clean.mT.contiguous()
+    return -((2 * clean).softmax(1) * noisy.log_softmax(1)).sum(1).mean(1)
+
+
 def accuracy(log_p: Tensor, labels: Tensor) -> Tensor:
     return (log_p.max(1).indices == labels).sum(1).double() / (labels >= 0).sum(1)
 

@@ -71,6 +71,7 @@ class Settings:
     select: str = setting("score", one_of("score", "loss"))
     normalize: str = setting("none", one_of("none", "rows", "auto"), switch=True)
     label_smoothing: float = setting(0.0, RATE, switch=True)
+    consistency: float = setting(0.0, NON_NEGATIVE, switch=True)
 
     def __post_init__(self) -> None:
         for each in fields(self):

@@ -3,17 +3,12 @@
 from collections.abc import Mapping
 
 from benchmarks.reproduction.records import COMMAND, Record
-from benchmarks.reproduction.tables import MEMBERS, ON_REQUEST, Cell, Row, Table
+from benchmarks.reproduction.tables import ON_REQUEST, Cell, Row, Table
 from trainer.results import spread
 
 WIDEST = 8
 """With more data sets than this, they are the rows."""
-SETTINGS = {
-    "paper": "the authors' settings",
-    "averaged": f"the same with {MEMBERS} members",
-    "preset": "the preset",
-    "defaults": "untuned",
-}
+SETTINGS = {"paper": "the authors' settings", "preset": "the preset", "defaults": "untuned"}
 SPLITS = {"published": "the data set's splits", "balanced": "our class-balanced 60/20/20 splits"}
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.reproduction import records
 from benchmarks.reproduction.records import Budget, Record
-from benchmarks.reproduction.tables import MEMBERS, Cell
+from benchmarks.reproduction.tables import Cell
 from storage.errors import EigenError, InputError
 from storage.store import Store, open_store
 from trainer import folders, presets
@@ -92,9 +92,6 @@ def _config(cell: Cell, budget: Budget) -> Config | None:
         return None
     if cell.settings == "preset":
         preset = presets.find(cell.dataset, None, cell.split_protocol)
-    elif cell.settings == "averaged":
-        preset = presets.find(cell.dataset, cell.model, cell.split_protocol)
-        config = config.overridden({"members": MEMBERS})
     else:
         preset = next(
             (p for p in presets.read(cell.dataset) if (p.model, p.origin) == (cell.model, "paper")), None

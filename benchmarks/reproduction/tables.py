@@ -1,13 +1,12 @@
 """The tables: their rows and columns, and the figures that were published for them."""
 
 import csv
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-Settings = Literal["tuned", "paper", "averaged", "preset", "defaults"]
-MEMBERS = 4
+Settings = Literal["tuned", "paper", "preset", "defaults"]
 
 FIRST = ("ppgnn-plus", "ppgnn", "clenshaw", "gprgnn", "bernnet", "gcn", "mlp")
 """These models are run on every data set before any other is."""
@@ -28,7 +27,7 @@ class Cell:
     split_protocol: str
     model: str
     settings: Settings
-    """A search's, a paper's own, the preset's with `MEMBERS` members, the preset's, or the defaults."""
+    """Found by a search, a paper's own, those of `--preset DATASET`, or the model's defaults."""
     fixed: tuple[tuple[str, Any], ...] = ()
 
 
@@ -105,7 +104,6 @@ ROWS = {
 }
 AUTHORS_CLENSHAW = Row("ClenshawGCN", "clenshaw", "paper")
 PLUS = ROWS["PP-GNN+ (ours)"]
-AVERAGED = replace(PLUS, settings="averaged")
 PRESET = Row("Our best PP-GNN", PLUS.model, "preset")
 UNTUNED = tuple(Row(name, ROWS[name].model, "defaults") for name in (PLUS.name, "GCN", "MLP"))
 
@@ -133,7 +131,7 @@ TABLES = {
             "1",
             "PP-GNN's Table 1: heterophilic graphs",
             ("texas", "wisconsin", "squirrel", "chameleon", "cornell-pre2022"),
-            (*_BASELINES, ROWS["PP-GNN"], PLUS, AVERAGED, PRESET),
+            (*_BASELINES, ROWS["PP-GNN"], PLUS, PRESET),
             f"{_PPGNN} Their Table 9 gives PP-GNN 56.86 on Squirrel and 67.74 on Chameleon, whose features "
             f"they reduced to 500. {_CORNELL} {_LEAK}",
         ),
@@ -141,7 +139,7 @@ TABLES = {
             "2",
             "PP-GNN's Table 2: homophilic graphs",
             ("cora-full", "wiki-cs", "citeseer", "pubmed", "cora", "computers", "photo"),
-            (*_BASELINES, ROWS["PP-GNN"], PLUS, AVERAGED, PRESET),
+            (*_BASELINES, ROWS["PP-GNN"], PLUS, PRESET),
             f"{_PPGNN} Cora-Full, Computers and Photo have no published splits: both sides draw ten, with 20 "
             "training and 30 validation nodes per class, but not the same ten.",
         ),
@@ -209,5 +207,4 @@ def running_order(cell: Cell) -> tuple:
     """Within a data set, presets come after the searches that they may come from."""
     rank = FIRST.index(cell.model) if cell.model in FIRST else len(FIRST)
     size = (*SMALLEST_FIRST, *ON_REQUEST).index(cell.dataset)
-    stage = {"averaged": 1, "preset": 2}.get(cell.settings, 0)
-    return cell.model not in FIRST, size, stage, cell.split_protocol != "published", rank
+    return cell.model not in FIRST, size, cell.settings == "preset", cell.split_protocol != "published", rank

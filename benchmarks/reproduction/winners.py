@@ -10,8 +10,8 @@ from trainer.presets import Preset
 
 
 def write_presets(records: Iterable[Record]) -> None:
-    """The best of a search, the defaults and their averaged forms, where there was a search. A paper's
-    settings are given their score.
+    """A search's winner replaces a preset that scored less, and so do the defaults, which a short search may
+    not reach. A paper's settings are given their score.
 
     Scores over some of the splits, or from a configuration for each, compare with no others and are left out.
     """
@@ -21,16 +21,13 @@ def write_presets(records: Iterable[Record]) -> None:
             continue
         held = presets.read(cell.dataset) if cell.dataset in presets.names() else []
         same = {p.origin: p for p in held if (p.model, p.split_protocol) == (cell.model, cell.split_protocol)}
-        rival = same.get("search")
-        if cell.settings == "paper":
-            if "paper" in same and not budget.epochs:
-                presets.save(cell.dataset, replace(same["paper"], val=val))
-        elif cell.settings != "preset" and (val > rival.val if rival else cell.settings == "tuned"):
+        if cell.settings == "paper" and "paper" in same and not budget.epochs:
+            presets.save(cell.dataset, replace(same["paper"], val=val))
+        elif cell.settings in ("tuned", "defaults") and (
+            val > same["search"].val if "search" in same else cell.settings == "tuned"
+        ):
             # The data set chooses the metric, and the store any k that was not searched.
             unsearched = {"metric", "k"} - model_type(cell.model).space.keys()
             settings = {name: x for name, x in record.config["settings"].items() if name not in unsearched}
-            steps = [rival.source] if cell.settings == "averaged" else []
-            source = "; ".join([*steps, f"{record.command} --write-presets"])
-            presets.save(
-                cell.dataset, Preset(cell.model, cell.split_protocol, "search", source, val, settings)
-            )
+            winner = Preset(cell.model, cell.split_protocol, "search", record.command, val, settings)
+            presets.save(cell.dataset, winner)

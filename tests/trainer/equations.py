@@ -55,8 +55,8 @@ class Terms:
     def linear(self, name, x):
         return x @ self.w[f"{name}.weight"] + self.w[f"{name}.bias"]
 
-    def mlp(self, x, name="mlp"):
-        return self.linear(f"{name}.second", relu(self.linear(f"{name}.first", x)))
+    def mlp(self, x):
+        return self.linear("mlp.second", relu(self.linear("mlp.first", x)))
 
     def powers(self, gamma):
         return sum(g * matrix_power(self.a, j) for j, g in enumerate(gamma))
@@ -95,9 +95,7 @@ def ppgnn(t, **terms):
 
 
 def plus(t):
-    members = ["mlp", *(f"twins.{number}" for number in range(t.s.members - 1))]
-    z0 = np.mean([t.mlp(t.x, name) for name in members], axis=0)
-    z, degrees = t.w["shares"][0] * piecewise(t) @ z0, t.linked.sum(1)
+    z, degrees = t.w["shares"][0] * ppgnn(t), t.linked.sum(1)
 
     def vote(name, states):
         return t.linear(f"advisers.{name}.head", relu(states + t.w[f"advisers.{name}.bias"]))

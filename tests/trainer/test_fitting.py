@@ -83,9 +83,7 @@ def test_any_other_model_runs_through_the_same_loop(tmp_path, monkeypatch):
 
     fit, val = together[0], problem.graph.splits.val[0]
     fit.model.load_state_dict(fit.best_weights)
-    loss = torch.nn.functional.cross_entropy(
-        fit.outputs(False)[0][val], torch.tensor(problem.graph.labels[val])
-    )
+    loss = torch.nn.functional.cross_entropy(fit.output(False)[val], torch.tensor(problem.graph.labels[val]))
     assert loss.item() == pytest.approx(fit.best.val_loss, abs=1e-6)
 
 

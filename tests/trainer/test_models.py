@@ -118,7 +118,7 @@ def test_output_is_the_papers_equation(stores, name, features, dtype):
         ("adagnn", {"layers": 2}),
         ("ppgnn-filter-first", {"components": 500}),
         ("ppgnn-plus", {"context": 0, "hub_power": 0.0}),
-        ("ppgnn-plus", {"links": 0, "normalize": "none", "members": 3}),
+        ("ppgnn-plus", {"links": 0, "normalize": "none"}),
         ("mlp", {"normalize": "auto"}),
     ],
 )

@@ -36,17 +36,19 @@ def trained(store, *settings, placement=CPU):
 
 
 def votes(model):
-    own = logits(model.problem, model.lessons(), model.members)
+    own = logits(model.problem, [model(model.features)], 1)
     return torch.stack([*own, *(each(each.states(model.features)) for each in model.advisers.values())])
 
 
-def test_each_voter_learns_from_its_own_smoothed_loss(store):
-    [fit] = trained(store, QUIET | {"epochs": 4, "label_smoothing": 0.3, "members": 2})
+def test_each_voter_learns_from_its_own_loss(store):
+    [fit] = trained(store, QUIET | {"epochs": 4, "label_smoothing": 0.3, "consistency": 0.4})
     model, nodes = fit.spec.build(fit.problem), store.graph.splits.train[0]
     [optimizer], y = model.optimizers(), torch.tensor(store.graph.labels[nodes])
     for _ in fit.history:
         optimizer.zero_grad()
-        sum(cross_entropy(z[nodes], y, label_smoothing=0.3) for z in votes(model)).backward()
+        each = votes(model)
+        agreeing = 0.4 * cross_entropy(each[0], (2 * each[0].detach()).softmax(1))
+        sum((cross_entropy(z[nodes], y, label_smoothing=0.3) for z in each), agreeing).backward()
         optimizer.step()
     for own, expected in zip(fit.model.parameters(), model.parameters(), strict=True):
         torch.testing.assert_close(own, expected, atol=1e-3, rtol=0)
@@ -76,7 +78,9 @@ def test_the_recorded_score_is_that_of_the_kept_model(store, placement):
 
 
 def test_fits_with_other_voters_train_side_by_side(store):
-    settings = [{"epochs": 5} | each for each in ({"members": 3}, {"context": 0}, {"context": 0, "links": 0})]
+    settings = [
+        {"epochs": 5} | each for each in ({"consistency": 0.5}, {"context": 0}, {"context": 0, "links": 0})
+    ]
     together = trained(store, *settings)
     assert (together[1].model.shares[1], *together[2].model.shares[1:]) == (0, 0, 0)
     for fit, each in zip(together, settings, strict=True):

@@ -40,12 +40,10 @@ def test_it_runs_resumes_prints_and_writes_a_preset_that_repeats_the_score(tmp_p
     budget = "--trials 2 --tuning-splits 1 --write-presets"
     reproduce(f"--model mlp {budget}")
     printed = reproduce(f"--model mlp --model ppgnn-plus {budget}")
-    mlp, tuned, averaged, preset = records.read(file)
-    assert averaged.config["settings"] == tuned.config["settings"] | {"members": 4}
-    best = max(tuned, averaged, key=lambda each: each.result["val_mean"])
+    mlp, tuned, preset = records.read(file)
     assert [each.config["splits"] for each in (mlp, tuned)] == [[0, 1, 2]] * 2
-    assert (preset.cell.settings, preset.result) == ("preset", best.result)
-    assert presets.find("texas", None, "published").source.endswith(f"{best.command} --write-presets")
+    assert (preset.cell.settings, preset.result) == ("preset", tuned.result)
+    assert presets.find("texas", None, "published").source == tuned.command
     (line,) = (line for line in printed.splitlines() if line.startswith("| PP-GNN+ (ours), `ppgnn-plus` |"))
     assert f"| {100 * tuned.result['test_mean']:.2f} ± " in line
     assert "[1] | not run |" in line
@@ -57,7 +55,7 @@ def test_it_runs_resumes_prints_and_writes_a_preset_that_repeats_the_score(tmp_p
     assert reproduce(tuned.command.removeprefix(records.COMMAND)) == reproduce("--print") == printed
     assert file.read_text() == before
     file.write_text(before + json.dumps({"cell": 1}))
-    assert "Line 5" in CliRunner().invoke(main, ["--records", str(file), "--print"]).stderr
+    assert "Line 4" in CliRunner().invoke(main, ["--records", str(file), "--print"]).stderr
 
 
 def test_the_tables_cover_what_was_published_with_models_that_exist():

@@ -218,7 +218,7 @@ def test_out_is_never_written_over(trainer, store):
     ("options", "message"),
     [
         ("--model gnn", "no model 'gnn'. Choose from: ppgnn"),
-        ("--set hiden=3", "no setting 'hiden'. Choose from: adviser_decay, alpha,"),
+        ("--set hiden=3", "no setting 'hiden'. Choose from: alpha,"),
         ("--set hidden", "NAME=VALUE"),
         ("--set hidden=2.5", "hidden must be a whole number from 1"),
         ("--set hidden=true", "hidden must be a whole number from 1"),

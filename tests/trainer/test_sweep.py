@@ -50,7 +50,7 @@ def test_run_reproduces_the_best_trial(trainer, store, options, protocol):
     result = json.loads(trainer(*options, *protocol, "--trials", 5, "--set", "order=3").stdout)
     table = trials(result["out"])
     assert len(table) == result["trials"]["complete"] == (15 if protocol else 5)
-    assert table.lr[table.trial > 0].is_unique
+    assert table.filter_lr[table.trial > 0].is_unique
     assert result["val_mean"] == pytest.approx(table.groupby("study").val_score.max().mean())
 
     again = trainer("run", "--store", store.path, "--config", result["config"], "--device", "cpu", "--json")
@@ -260,7 +260,7 @@ def test_the_default_space_is_the_papers_within_the_store(store, tmp_path):
     ("space", "message"),
     [
         ({}, "nothing to search"),
-        ({"hiden": [8]}, "Choose from: adviser_decay, alpha,"),
+        ({"hiden": [8]}, "Choose from: alpha,"),
         ({"metric": ["accuracy"]}, "no setting to search named 'metric'"),
         ({"hidden": []}, "list of choices"),
         ({"hidden": 8}, "list of choices"),

@@ -10,7 +10,7 @@ from torch import Tensor
 from trainer.filters.basis import Rows
 from trainer.fitting.fit import Epoch, Fit
 from trainer.fitting.voting import Voting
-from trainer.metrics import METRICS, Targets, loss, uniform_loss
+from trainer.metrics import METRICS, Targets, disagreement, loss, uniform_loss
 from trainer.models.base import logits
 from trainer.models.ppgnn_plus import PPGNNPlus
 from trainer.problem import Problem
@@ -67,36 +67,39 @@ class _Pass:
     pass with twice the columns. Without dropout they are the same columns."""
 
     def __init__(self, problem: Problem, fits: Sequence[Fit]) -> None:
-        self._problem, self._fits, place = problem, fits, problem.placement
-        members = [fit.model.members for fit in fits]
-        learners = [fit for fit in fits for _ in range(fit.model.members)]
-        train, val = _masks(problem, learners)[0], _masks(problem, fits)[1]
+        self._problem, self._fits = problem, fits
+        train, val = _masks(problem, fits)
         self._twice = any(fit.model.noisy for fit in fits)
-        self._rows = Rows(np.concatenate([train, val]) if self._twice else train | val)
         self._train = _targets(problem, train)
-        self._firsts = torch.tensor(np.cumsum(members) - members, device=place.device)
-        smoothing = [fit.settings.label_smoothing for fit in learners]
-        self._smoothing = self._firsts.new_tensor(smoothing, dtype=place.dtype) if any(smoothing) else None
+        self._smoothing = self._weights([fit.settings.label_smoothing for fit in fits])
+        self._consistency = self._weights([fit.settings.consistency for fit in fits])
+        scored = np.concatenate([train, val]) if self._twice else train | val
+        self._rows = Rows(scored) if self._consistency is None else None
 
     def run(self) -> tuple[Tensor, Tensor]:
         """Leaves the gradients in the models. Returns the training losses, and the logits to evaluate."""
+        fits, count = self._fits, len(self._fits)
         # Training may update buffers such as running means, so it goes first: what is scored is what is kept.
-        fits = self._fits
-        outputs = [output for fit in fits for output in fit.outputs(training=True)]
-        count, penalties = (
-            len(outputs),
-            [penalty for fit in fits if (penalty := fit.model.penalty()) is not None],
-        )
+        outputs = [fit.output(training=True) for fit in fits]
+        penalties = [penalty for fit in fits if (penalty := fit.model.penalty()) is not None]
         if self._twice:
-            outputs += [output for fit in fits for output in fit.outputs(training=False)]
+            outputs += [fit.output(training=False) for fit in fits]
         z = logits(self._problem, outputs, count, self._rows)
+        clean = z.detach()[-count:]
         log_p, labels = self._train.log_probabilities(z[:count]), self._train.labels
         aim = train_loss = loss(log_p, labels)
         if self._smoothing is not None:
-            aim = train_loss.lerp(uniform_loss(log_p, labels), self._smoothing)
+            aim = aim.lerp(uniform_loss(log_p, labels), self._smoothing)
+        if self._consistency is not None:
+            aim = aim + self._consistency * disagreement(z[:count], clean)
         # No fit's gradient depends on another's loss, so even a NaN stays where it is.
         sum(penalties, aim.sum()).backward()
-        return train_loss.detach().index_select(0, self._firsts), z.detach()[-len(fits) :]
+        return train_loss.detach(), clean
+
+    def _weights(self, values: list[float]) -> Tensor | None:
+        """A term of the loss that no fit wants is not worked out."""
+        place = self._problem.placement
+        return torch.tensor(values, dtype=place.dtype, device=place.device) if any(values) else None
 
 
 def _masks(problem: Problem, fits: Sequence[Fit]) -> tuple[np.ndarray, np.ndarray]:

@@ -95,10 +95,10 @@ class Fit:
         remedy = "Try a lower lr." if self.epochs else "Scale the features down."
         return f"diverged at epoch {self.epochs}: the {which} loss is {value}. {remedy}"
 
-    def outputs(self, training: bool) -> list[Tensor | Filtered]:
+    def output(self, training: bool) -> Tensor | Filtered:
         model = self.model.train(training)
         with torch.set_grad_enabled(training), self.stream.active():
-            return model.lessons() if training else [model(model.features)]
+            return model(model.features)
 
     def keep_if(self, improved: Tensor) -> None:
         """Make the present weights the best ones. Only on the CPU is it free to look at the flag."""

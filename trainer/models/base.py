@@ -75,7 +75,6 @@ class Model(nn.Module):
     """Whether `forward` returns a `Filtered`."""
     replayable: ClassVar[bool] = True
     """Whether a CUDA graph can record its step, which must then never wait for the device."""
-    members = 1
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__()
@@ -99,10 +98,6 @@ class Model(nn.Module):
 
     def forward(self, features: Features) -> Tensor | Filtered:
         raise NotImplementedError
-
-    def lessons(self) -> list[Tensor | Filtered]:
-        """The `members` outputs of a training pass, each for a loss of its own. The first is recorded."""
-        return [self(self.features)]
 
     def decide(self, own: Tensor) -> Tensor:
         """The logits that it predicts with, from those that `forward` led to: both (..., n, C)."""

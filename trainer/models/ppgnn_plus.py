@@ -12,9 +12,9 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from trainer.layers import MLP, Features
+from trainer.layers import MLP
 from trainer.models.advisers import BUMPS, Adviser, Context, Links
-from trainer.models.base import Filtered, Footprint, Group
+from trainer.models.base import Footprint, Group
 from trainer.models.ppgnn import PPGNN, PPGNNSettings
 from trainer.problem import Problem
 from trainer.settings import FRACTION, NON_NEGATIVE, POSITIVE, RATE, inherited, setting, whole
@@ -25,35 +25,33 @@ VOTERS = ("filter", "context", "links")
 @dataclass(frozen=True)
 class PlusSettings(PPGNNSettings):
     lr: float = inherited("lr", 0.02)
-    weight_decay: float = inherited("weight_decay", 1e-4)
+    weight_decay: float = inherited("weight_decay", 3e-4)
     patience: int = inherited("patience", 50)
     select: str = inherited("select", "loss")
     normalize: str = inherited("normalize", "auto")
-    label_smoothing: float = inherited("label_smoothing", 0.1)
+    label_smoothing: float = inherited("label_smoothing", 0.05)
+    consistency: float = inherited("consistency", 0.0)
     alpha: float = setting(0.2, FRACTION)
     filter_lr: float | None = setting(0.005, POSITIVE)
     input_dropout: float = setting(0.5, RATE)
-    members: int = setting(1, whole(1, 64), switch=True)
     context: int = setting(32, whole(0))
     links: int = setting(64, whole(0))
     hub_power: float = setting(0.7, FRACTION)
-    adviser_decay: float = setting(5e-4, NON_NEGATIVE)
+    context_decay: float = setting(5e-3, NON_NEGATIVE)
+    links_decay: float = setting(5e-4, NON_NEGATIVE)
 
 
 class PPGNNPlus(PPGNN):
     settings: PlusSettings
     settings_type = PlusSettings
     space: ClassVar[dict[str, Any]] = {
-        "lr": {"low": 0.01, "high": 0.04, "log": True},
-        "dropout": {"low": 0.4, "high": 0.8},
-        "input_dropout": [0.0, 0.2, 0.5, 0.7],
-        "weight_decay": {"low": 3e-5, "high": 7e-4, "log": True},
-        "filter_lr": {"low": 1e-3, "high": 0.015, "log": True},
-        "alpha": [0.2, 0.9],
+        "input_dropout": [0.0, 0.5, 0.7],
+        "weight_decay": {"low": 1e-4, "high": 1.5e-3, "log": True},
+        "label_smoothing": [0.0, 0.05, 0.1],
+        "consistency": [0.0, 0.3],
+        "filter_lr": {"low": 1e-3, "high": 1e-2, "log": True},
         "k": [64, 1024],
-        "context": [0, 32],
-        "links": [0, 64],
-        "adviser_decay": {"low": 2e-4, "high": 2e-3, "log": True},
+        "context_decay": {"low": 1e-3, "high": 1e-2, "log": True},
     }
     shares: Tensor
 
@@ -66,7 +64,6 @@ class PPGNNPlus(PPGNN):
         if s.links:
             advisers["links"] = Links(problem, s.links, s.dropout, s.hub_power)
         self.advisers = nn.ModuleDict(advisers)
-        self.members, self.twins = s.members, nn.ModuleList(self._layers() for _ in range(s.members - 1))
         present = torch.tensor([name == "filter" or name in advisers for name in VOTERS])
         self.register_buffer("shares", present / present.sum())
 
@@ -77,19 +74,8 @@ class PPGNNPlus(PPGNN):
     @classmethod
     def footprint(cls, problem: Problem, settings: PlusSettings) -> Footprint:
         s, (nodes, inputs) = settings, problem.x.shape
-        weights = (2 * inputs + BUMPS) * s.context + nodes * s.links + (s.members - 1) * inputs * s.hidden
-        twins = (s.members - 1) * (problem.entries + nodes * (3 * s.hidden + 16 * problem.classes))
-        return Footprint(weights, twins + nodes * (6 * max(s.context, s.links) + 8 * problem.classes))
-
-    def lessons(self) -> list[Tensor | Filtered]:
-        return [self._filtered(mlp(self.features)) for mlp in (self.mlp, *self.twins)]
-
-    def forward(self, features: Features) -> Filtered:
-        """The members share the filter, which is linear, and so their mean needs only one pass."""
-        z0 = self.mlp(features)
-        return self._filtered(
-            sum((mlp(features) for mlp in self.twins), z0) / self.members if self.twins else z0
-        )
+        weights = (2 * inputs + BUMPS) * s.context + nodes * s.links
+        return Footprint(weights, nodes * (6 * max(s.context, s.links) + 8 * problem.classes))
 
     def seats(self) -> list[Adviser | None]:
         """The voters after the filter, with None for one that is switched off."""
@@ -102,8 +88,8 @@ class PPGNNPlus(PPGNN):
 
     def _groups(self) -> list[Group]:
         s = self.settings
-        own = [
-            (self.advisers.parameters(), s.lr, s.adviser_decay),
-            (self.twins.parameters(), s.lr, s.weight_decay),
+        decays = {"context": s.context_decay, "links": s.links_decay}
+        return [
+            *super()._groups(),
+            *((each.parameters(), s.lr, decays[name]) for name, each in self.advisers.items()),
         ]
-        return [*super()._groups(), *own]
