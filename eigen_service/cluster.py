@@ -26,6 +26,7 @@ def current_worker() -> Any:
 def run_tasks(function: Callable[[Input], Output], inputs: Sequence[Input]) -> list[Output]:
     """One task for each input: on the cluster if this is itself a task there, and otherwise in turn."""
     import dask
+    from dask.local import get_sync
 
     # Bound with `partial`, so that Dask does not take the input apart in search of further tasks.
     tasks = [
@@ -33,7 +34,7 @@ def run_tasks(function: Callable[[Input], Output], inputs: Sequence[Input]) -> l
         for index, each in enumerate(inputs)
     ]
     if current_worker() is None:
-        return list(dask.compute(*tasks, scheduler="synchronous"))
+        return list(dask.compute(*tasks, scheduler=get_sync))  # by name, it would import `distributed`
     from distributed import worker_client
 
     with worker_client() as client:

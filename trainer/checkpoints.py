@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors
@@ -93,7 +92,7 @@ class Checkpoint:
             tensors |= {f"present/{name}": weight for name, weight in fit.weights.items()}
             tensors["stream/state"] = fit.stream.generator.get_state()
             for number, optimizer in enumerate(fit.optimizers):
-                for parameter, state in optimizer.state_dict()["state"].items():
+                for parameter, state in optimizer.state.items():
                     tensors |= {f"optimizer{number}/{parameter}.{name}": state[name] for name in state}
         about = {
             "format_version": FORMAT_VERSION,
@@ -137,11 +136,9 @@ class Checkpoint:
             weight.copy_(groups["best"][name])
         fit.stream.generator.set_state(groups["stream"]["state"])
         for number, optimizer in enumerate(fit.optimizers):
-            state: dict[int, dict[str, Any]] = defaultdict(dict)
             for key, tensor in groups[f"optimizer{number}"].items():
                 parameter, name = key.split(".", 1)
-                state[int(parameter)][name] = tensor
-            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+                optimizer.state[int(parameter)][name] = tensor.to(optimizer.device)
         for epoch in range(len(fit.history)):
             fit.decay_rates(epoch)
 

@@ -95,14 +95,14 @@ def test_the_defaults_are_the_posters_protocol_and_each_group_has_its_own_rates(
     model = FitSpec("clenshaw", s, 0, 0).build(Problem(store, CPU, 0))
     names = {id(weight): name for name, weight in model.named_parameters()}
     groups = {
-        " ".join(names[id(p)] for p in g["params"]): (
+        " ".join(names[id(p)] for p in g.parameters.values()): (
             type(o).__name__,
-            g["lr"],
-            g["weight_decay"],
-            g.get("momentum"),
+            g.lr,
+            g.weight_decay,
+            getattr(o, "momentum", None),
         )
         for o in model.optimizers()
-        for g in o.param_groups
+        for g in o.groups
     }
     assert groups == {
         "first.weight first.bias head.weight head.bias": ("Adam", 1, 2, None),

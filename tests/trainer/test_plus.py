@@ -45,7 +45,6 @@ def test_each_voter_learns_from_its_own_loss(store):
     model, nodes = fit.spec.build(fit.problem), store.graph.splits.train[0]
     [optimizer], y = model.optimizers(), torch.tensor(store.graph.labels[nodes])
     for _ in fit.history:
-        optimizer.zero_grad()
         each = votes(model)
         agreeing = 0.4 * cross_entropy(each[0], (2 * each[0].detach()).softmax(1))
         sum((cross_entropy(z[nodes], y, label_smoothing=0.3) for z in each), agreeing).backward()

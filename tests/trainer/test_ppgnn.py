@@ -179,7 +179,7 @@ def test_what_earlier_releases_wrote_still_means_the_same(store):
     assert complete(store, Config("ppgnn", {"knot_penalty": 2})).settings["knot_penalty"] == 2
     model = spec().build(Problem(store, CPU, 24))
     names = {id(weight): name for name, weight in model.named_parameters()}
-    stepped = [names[id(p)] for group in model.optimizers()[0].param_groups for p in group["params"]]
+    stepped = [names[id(p)] for group in model.optimizers()[0].groups for p in group.parameters.values()]
     layers = [f"mlp.{layer}.{part}" for layer in ("first", "second") for part in ("weight", "bias")]
     assert stepped == [*layers, "pieces.gamma", "gamma"]
     assert set(model.state_dict()) == set(stepped)

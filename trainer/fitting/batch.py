@@ -51,7 +51,6 @@ class Batch:
         for fit in fits:
             for optimizer in fit.optimizers:
                 optimizer.step()
-                optimizer.zero_grad()
         return torch.stack([*epoch, improved.double(), goes_on.double()], dim=1)
 
     def record(self, steps: Sequence[Tensor]) -> None:

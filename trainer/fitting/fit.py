@@ -11,6 +11,7 @@ from torch import Tensor
 from trainer.fitting.randomness import RandomStream
 from trainer.models import model_type
 from trainer.models.base import Filtered, Model
+from trainer.optimizers import Optimizer
 from trainer.problem import Problem
 from trainer.settings import Settings
 
@@ -60,7 +61,7 @@ class Fit:
         return self.spec.build(self.problem)
 
     @cached_property
-    def optimizers(self) -> list[torch.optim.Optimizer]:
+    def optimizers(self) -> list[Optimizer]:
         return self.model.optimizers()
 
     @cached_property
@@ -110,8 +111,8 @@ class Fit:
     def decay_rates(self, epoch: int) -> None:
         if epoch and epoch % self.settings.lr_decay_every == 0:
             for optimizer in self.optimizers:
-                for group in optimizer.param_groups:
-                    group["lr"] *= self.settings.lr_decay
+                for group in optimizer.groups:
+                    group.lr *= self.settings.lr_decay
 
     def record(self, epoch: Epoch, improved: bool, goes_on: bool) -> None:
         if improved:

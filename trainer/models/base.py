@@ -1,6 +1,6 @@
 """What a model is, and how several of them share one pass over the graph."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -14,6 +14,7 @@ from trainer.filters.basis import Rows
 from trainer.filters.polynomial import PolynomialTerm, polynomial
 from trainer.filters.spectral import SpectralTerm, spectral
 from trainer.layers import Features
+from trainer.optimizers import Adam, Optimizer
 from trainer.problem import Problem
 from trainer.scaling import Scaler
 from trainer.settings import Settings
@@ -127,33 +128,8 @@ class Model(nn.Module):
             self(self.features)
         return seen[0]
 
-    def optimizers(self) -> list[torch.optim.Optimizer]:
-        return [adam([(self.parameters(), self.settings.lr, self.settings.weight_decay)])]
-
-
-Group = tuple[Iterable[nn.Parameter], float, float]
-"""Parameters, their rate and their weight decay."""
-
-
-def adam(groups: Iterable[Group]) -> torch.optim.Optimizer:
-    listed = _listed(groups)
-    return torch.optim.Adam(listed, fused=True, capturable=listed[0]["params"][0].is_cuda)
-
-
-def sgd(groups: Iterable[Group], momentum: float) -> torch.optim.Optimizer:
-    return torch.optim.SGD(_listed(groups), momentum=momentum, fused=True)
-
-
-def _listed(groups: Iterable[Group]) -> list[dict[str, Any]]:
-    listed: list[dict[str, Any]] = [
-        {"params": list(parameters), "lr": float(lr), "weight_decay": decay}
-        for parameters, lr, decay in groups
-    ]
-    device = listed[0]["params"][0].device
-    if device.type == "cuda":
-        for group in listed:  # a CUDA graph would freeze a plain number, and miss the rate's decay
-            group["lr"] = torch.tensor(group["lr"], device=device)
-    return listed
+    def optimizers(self) -> list[Optimizer]:
+        return [Adam([(self.parameters(), self.settings.lr, self.settings.weight_decay)])]
 
 
 def logits(

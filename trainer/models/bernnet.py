@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from trainer.filters.polynomial import CHEBYSHEV, bernstein_to_chebyshev
 from trainer.models.base import COMMON_SPACE
 from trainer.models.polynomial import PolynomialModel, PolynomialSettings
+from trainer.optimizers import Optimizer
 from trainer.problem import Problem
 from trainer.settings import POSITIVE, RATE, setting
 
@@ -39,5 +40,5 @@ class BernNet(PolynomialModel):
     def coefficients(self) -> Tensor:
         return self.theta.relu() @ self.change
 
-    def optimizers(self) -> list[torch.optim.Optimizer]:
+    def optimizers(self) -> list[Optimizer]:
         return self._with_filter_rate(self.settings.filter_lr)

@@ -15,7 +15,8 @@ from trainer.filters.clenshaw import ClenshawLayers, ClenshawSeries
 from trainer.filters.polynomial import CHEBYSHEV, POWERS, Recurrence
 from trainer.filters.sparse import Sparse
 from trainer.layers import Features, Linear, dropout
-from trainer.models.base import Footprint, Model, Response, adam, sgd
+from trainer.models.base import Footprint, Model, Response
+from trainer.optimizers import SGD, Adam, Optimizer
 from trainer.problem import Problem
 from trainer.settings import DEPTH, NON_NEGATIVE, POSITIVE, RATE, Settings, inherited, setting
 
@@ -111,14 +112,14 @@ class ClenshawGCN(Model):
         h = self.layers.alpha.numpy(force=True)[::-1] @ self.basis.at(values, self.settings.order)
         return Response("gcn", {"polynomial": h})
 
-    def optimizers(self) -> list[torch.optim.Optimizer]:
+    def optimizers(self) -> list[Optimizer]:
         s, alpha = self.settings, self.layers.alpha
         groups = [([*self.first.parameters(), *self.head.parameters()], s.lr, s.weight_decay)]
         if isinstance(s, WeightedSettings):
             groups.append(
                 ([p for p in self.layers.parameters() if p is not alpha], s.layer_lr, s.layer_decay)
             )
-        return [adam(groups), sgd([([alpha], s.alpha_lr, s.alpha_decay)], s.momentum)]
+        return [Adam(groups), SGD([([alpha], s.alpha_lr, s.alpha_decay)], s.momentum)]
 
 
 def _neighbours_together(problem: Problem) -> tuple[Tensor, Tensor, Sparse]:

@@ -5,12 +5,12 @@ H ← ReLU(((1 − α) Ã dropout(H) + α H₀) ((1 − β) I + β W_l))
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 
 from trainer.layers import Features, Linear, dropout
-from trainer.models.base import COMMON_SPACE, Footprint, Model, adam
+from trainer.models.base import COMMON_SPACE, Footprint, Model
 from trainer.models.feeding import fed
+from trainer.optimizers import Adam, Optimizer
 from trainer.problem import Problem
 from trainer.settings import DEPTH, FRACTION, NON_NEGATIVE, POSITIVE, Settings, setting
 
@@ -51,7 +51,7 @@ class GCNII(Model):
             h = conv(h, start, self.problem.operator("gcn"))
         return self.head(h)
 
-    def optimizers(self) -> list[torch.optim.Optimizer]:
+    def optimizers(self) -> list[Optimizer]:
         s, outer = self.settings, [*self.first.parameters(), *self.head.parameters()]
         decay = s.weight_decay if s.layer_decay is None else s.layer_decay
-        return [adam([(outer, s.lr, s.weight_decay), (self.convs.parameters(), s.lr, decay)])]
+        return [Adam([(outer, s.lr, s.weight_decay), (self.convs.parameters(), s.lr, decay)])]

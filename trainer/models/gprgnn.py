@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import torch
 from torch import nn
 
 from trainer.models.base import COMMON_SPACE, LINEAR_SPACE
 from trainer.models.polynomial import TELEPORT_SPACE, LearnedSettings, PolynomialModel, PolynomialSettings
+from trainer.optimizers import Optimizer
 from trainer.problem import Problem
 from trainer.settings import FRACTION, LinearSettings, setting
 
@@ -33,7 +33,7 @@ class GPRGNN(PolynomialModel):
         super().__init__(problem, settings)
         self.gamma = nn.Parameter(settings.start(settings.order))
 
-    def optimizers(self) -> list[torch.optim.Optimizer]:
+    def optimizers(self) -> list[Optimizer]:
         return self._with_filter_rate(self.settings.filter_lr)
 
 

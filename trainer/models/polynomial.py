@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from storage.graph import Operator
 from trainer.filters.polynomial import POWERS, PolynomialTerm, Recurrence, pagerank_weights, random_weights
 from trainer.layers import Features, dropout, encoder
-from trainer.models.base import Filtered, Model, Response, adam
+from trainer.models.base import Filtered, Model, Response
+from trainer.optimizers import Adam, Optimizer
 from trainer.problem import Problem
 from trainer.settings import FRACTION, ORDER, POSITIVE, RATE, Settings, one_of, setting
 
@@ -70,7 +70,7 @@ class PolynomialModel(Model):
         h = self.coefficients().numpy(force=True) @ self.basis.at(values, self.settings.order)
         return Response(self.operator, {"polynomial": h})
 
-    def _with_filter_rate(self, rate: float | None) -> list[torch.optim.Optimizer]:
+    def _with_filter_rate(self, rate: float | None) -> list[Optimizer]:
         """For learned coefficients, which get no weight decay."""
         s, gamma = self.settings, self.parameters(recurse=False)
-        return [adam([(self.mlp.parameters(), s.lr, s.weight_decay), (gamma, rate or s.lr, 0.0)])]
+        return [Adam([(self.mlp.parameters(), s.lr, s.weight_decay), (gamma, rate or s.lr, 0.0)])]

@@ -19,8 +19,9 @@ from trainer.filters.piecewise import Pieces
 from trainer.filters.polynomial import POWERS, PolynomialTerm
 from trainer.filters.spectral import SpectralTerm
 from trainer.layers import Features, dropout, encoder
-from trainer.models.base import COMMON_SPACE, LINEAR_SPACE, Filtered, Group, Model, Response, adam
+from trainer.models.base import COMMON_SPACE, LINEAR_SPACE, Filtered, Model, Response
 from trainer.models.polynomial import LearnedSettings
+from trainer.optimizers import Adam, Group, Optimizer
 from trainer.problem import Problem
 from trainer.settings import FRACTION, NON_NEGATIVE, ORDER, RATE, LinearSettings, setting, whole
 
@@ -112,8 +113,8 @@ class PPGNN(Model):
             parts["GPR"] = s.eta_gpr * self.gamma.numpy(force=True) @ POWERS.at(values, s.order)
         return Response(self.problem.store.spectrum.operator, parts, edges)
 
-    def optimizers(self) -> list[torch.optim.Optimizer]:
-        return [adam(self._groups())]
+    def optimizers(self) -> list[Optimizer]:
+        return [Adam(self._groups())]
 
     def _groups(self) -> list[Group]:
         s, filters = self.settings, [self.pieces.gamma, *self.parameters(recurse=False)]

@@ -14,8 +14,9 @@ from torch import Tensor, nn
 
 from trainer.layers import MLP
 from trainer.models.advisers import BUMPS, Adviser, Context, Links
-from trainer.models.base import Footprint, Group
+from trainer.models.base import Footprint
 from trainer.models.ppgnn import PPGNN, PPGNNSettings
+from trainer.optimizers import Group
 from trainer.problem import Problem
 from trainer.settings import FRACTION, NON_NEGATIVE, POSITIVE, RATE, inherited, setting, whole
 
