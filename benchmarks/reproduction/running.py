@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from benchmarks.reproduction import records
 from benchmarks.reproduction.records import Budget, Record
@@ -15,10 +16,10 @@ from storage.errors import EigenError, InputError
 from storage.store import Store, open_store
 from trainer import folders, presets
 from trainer.checks import check_k, trainable_splits
-from trainer.config import Config
+from trainer.config import Config, read_table
 from trainer.models import model_type
 from trainer.planning import complete
-from trainer.results import RunResult, spread
+from trainer.results import spread
 from trainer.run import run
 from trainer.stores import with_splits
 from trainer.sweeps.sweep import Search, sweep
@@ -66,21 +67,19 @@ def _run_cell(cell: Cell, budget: Budget, site: Site, title: str) -> Record | No
     log.info(title)
     store = with_splits(_store(cell.dataset, site), cell.split_protocol)
     config = replace(config, splits=trainable_splits(store, None)[: budget.splits])
-    if cell.settings != "tuned":  # a search may have tested just these settings
-        wanted = complete(store, config).table()
-        if same := [each for each in earlier if each.config == wanted]:
-            return Record(*key, wanted, same[-1].result, 0.0)
     # The number of trials is left out, so that a larger budget extends the study of a smaller one.
     job = [asdict(cell), asdict(replace(budget, trials=0)), definition]
     folder = site.work / cell.dataset / f"{cell.model}-{cell.settings}-{folders.digest({'job': job})}"
     started = time.monotonic()
     if cell.settings == "tuned":
-        result = _tune(store, config, budget, site.resources, folder)
+        config = _tune(store, config, budget, site.resources, folder)
+    tested = complete(store, config).table()
+    if same := [each.result for each in earlier if each.config == tested]:
+        kept = same[-1]  # a preset, or the defaults, may be what a search chose
     else:
-        result = run(store, config, site.resources.placement(), folder)
-    log.info(f"{title}: {spread(result.val_mean, result.val_std)} on validation, in {result.out}")
-    tested, table = Config.read(result.out / "config.json"), result.table()
-    return Record(*key, tested.table(), {name: table[name] for name in KEPT}, time.monotonic() - started)
+        kept = _test(store, config, site.resources, folder, swept=cell.settings == "tuned")
+    log.info(f"{title}: {spread(kept['val_mean'], kept['val_std'])} on validation, in {folder}")
+    return Record(*key, tested, kept, time.monotonic() - started)
 
 
 def _config(cell: Cell, budget: Budget) -> Config | None:
@@ -106,14 +105,21 @@ def _definition(cell: Cell, config: Config) -> str:
     return folders.digest(whole.identity() | {"space": space})
 
 
-def _tune(store: Store, config: Config, budget: Budget, resources: Resources, folder: Path) -> RunResult:
-    """Search on the first splits, and test the winner on all."""
+def _tune(store: Store, config: Config, budget: Budget, resources: Resources, folder: Path) -> Config:
+    """Search on the first splits. Returns the winner, for all."""
     few = replace(config, splits=config.splits[: budget.tuning_splits])
-    found = sweep(store, few, Search(budget.trials, per_split=budget.per_split), resources, folder)
-    if few == config:
-        return found.best
-    best = replace(Config.read(folder / "best.json"), splits=config.splits)
-    return run(store, best, resources.placement(), folder / f"all-{found.best.out.name}")
+    sweep(store, few, Search(budget.trials, per_split=budget.per_split), resources, folder)
+    return replace(Config.read(folder / "best.json"), splits=config.splits)
+
+
+def _test(store: Store, config: Config, resources: Resources, folder: Path, swept: bool) -> dict[str, Any]:
+    """A sweep over all the splits has run its winner already."""
+    if swept and Config.read(folder / "best.json") == config:
+        table = read_table(folder / folders.RESULT)
+    else:
+        out = folder / f"all-{folders.digest(config.identity())}" if swept else folder
+        table = run(store, config, resources.placement(), out).table()
+    return {name: table[name] for name in KEPT}
 
 
 def _store(dataset: str, site: Site) -> Store:
