@@ -121,7 +121,7 @@ def compare(
         if all(entry.failure for entry in entries):
             raise InputError(f"Every model failed. For {entries[0].model}: {entries[0].failure}")
         entries += [entry for entry in _earlier(folder) if entry.model not in plans]
-        entries.sort(key=lambda entry: entry.result.val_mean if entry.result else -1, reverse=True)
+        entries.sort(key=lambda entry: (-entry.result.val_mean if entry.result else 1, entry.model))
         comparison = Comparison(folder, tuple(entries))
         folders.write_json(folder / folders.RESULT, comparison.table())
         return comparison

@@ -5,7 +5,6 @@ from functools import reduce
 
 import click
 import numpy as np
-import pyamg
 import scipy.sparse as sp
 from scipy.sparse.linalg import lobpcg
 
@@ -20,6 +19,8 @@ from storage.graph import Graph
 )
 @click.option("--k", default=32, show_default=True)
 def main(side: int, k: int) -> None:
+    import pyamg
+
     line = sp.diags_array([1.0, 1.0], offsets=[1, -1], shape=(side, side))
     graph = Graph(sp.csr_array(reduce(sp.kronsum, [line] * 3)))
     graph.adjacency.eliminate_zeros()

@@ -158,6 +158,8 @@ def test_a_stopped_command_resumes(stop):
     sp.save_npz("large.npz", g.random_graph(20_000, 0).adjacency)
     arguments = ["compute", "--edges", "large.npz", "--k", "100", "--no-cache"]
     script = "from eigen_service import cli; import eigen_service.solvers.journal as journal"
+    # A shell's background job starts with SIGINT ignored.
+    script += "; import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     script += "; journal.INTERVAL = 0; cli.main()"
     with subprocess.Popen([sys.executable, "-c", script, *arguments], stderr=subprocess.PIPE) as process:
         while process.poll() is None and not list(Path().glob(".eig.zarr.work/*/*/*.basis")):

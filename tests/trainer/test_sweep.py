@@ -214,7 +214,9 @@ def test_a_second_host_finds_the_trials_of_the_first(trainer, options, monkeypat
     first = trainer(*options, "--trials", 2, "--out", "first")
     second = trainer(*options, "--trials", 3, "--out", "second")
     assert second.stderr.count("Trial ") == 1
-    pd.testing.assert_frame_equal(trials("second")[:2], trials("first"))
+    pd.testing.assert_frame_equal(
+        trials("second")[:2], trials("first"), check_dtype=False
+    )  # CSV has 0.0 as 0
     written = b"".join(path.read_bytes() for path in Path().rglob("*") if path.is_file())
     assert b"timeout=31337" not in written + first.output.encode()
 
