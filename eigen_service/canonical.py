@@ -38,7 +38,7 @@ def canonical_end(reduction: Reduction, ranking: Ranking, k: int, bound: float, 
             np.take(reduced, reduction.rows, axis=0, out=full[0], mode="clip")
             full *= scales
             _write(full[0], chosen, Twins)
-            KERNELS.combine(full, np.diag(np.where(KERNELS.overlap(reference, full[0])[0] < 0, -1, 1)), full)
+            KERNELS.combine(full, np.diag(np.where(KERNELS.overlap(reference, full)[0] < 0, -1, 1)), full)
             residuals[first : first + len(chosen)] = meter.of(full, chosen.values)
             yield full[0]
 

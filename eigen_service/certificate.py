@@ -13,7 +13,7 @@ from eigen_service.cores import parallel_blas
 from eigen_service.lanczos import lanczos
 from eigen_service.operator import FLOAT64, EndOperator
 from eigen_service.pairs import values_of
-from eigen_service.panels import cpu, layout
+from eigen_service.panels import cpu, layout, products
 from eigen_service.panels.layout import WIDTH, Stacked, panels_for
 from eigen_service.transforms import Chebyshev, Transform
 from storage.spectrum import Vectors
@@ -28,6 +28,7 @@ PROBE_STEPS = 10**6
 """Several times what a gap as small as the smallest bound can take."""
 SKETCH = 4 * WIDTH
 TILE_ENTRIES = 2**23
+ALL = slice(None)
 
 
 class Residuals:
@@ -58,19 +59,19 @@ class Residuals:
         return np.hstack([np.empty((3, 0)), *sums])[:, : len(values)]
 
 
-def orthogonality(ends: Sequence[Vectors]) -> float:
-    """The largest entry of |UᵀU - I| for these matrices side by side, read one row tile at a time.
+def orthogonality(ends: Sequence[Vectors], among: slice | np.ndarray = ALL) -> float:
+    """The largest entry of |UᵀU - I| for (some columns of) these matrices side by side, read in row tiles.
 
     Sums in float32 are twice as fast, and add a few 1e-6 of their own. A close call is made in float64.
     """
-    nodes, columns = ends[0].shape[0], sum(vectors.shape[1] for vectors in ends)
-    rows = int(np.clip(TILE_ENTRIES // columns, 256, 8192))
+    nodes, columns = ends[0].shape[0], np.arange(sum(vectors.shape[1] for vectors in ends))
+    rows, size = int(np.clip(TILE_ENTRIES // len(columns), 256, 8192)), len(columns[among])
 
     def largest_entry(dtype: np.dtype) -> float:
-        gram = -np.eye(columns)
+        gram = -np.eye(size)
         for first in range(0, nodes, rows):
-            tile = np.hstack([vectors[first : first + rows, :] for vectors in ends], dtype=dtype)
-            with parallel_blas(columns):
+            tile = np.hstack([vectors[first : first + rows, :] for vectors in ends], dtype=dtype)[:, among]
+            with parallel_blas(size):
                 gram += tile.T @ tile
         return float(np.abs(gram).max())
 
@@ -83,29 +84,29 @@ def orthogonality_bound(ends: Sequence[Stacked]) -> float:
     """`orthogonality`, or for many vectors a bound on it that costs n·k instead of n·k².
 
     For a Gaussian G, each row of (UᵀU - I)·G has the length of that row of UᵀU - I times a χ variable, which
-    falls below its quantile with probability RISK. The exact figure decides whenever the bound is too coarse.
+    falls below its quantile with probability RISK. An entry lies in a row and, mirrored, in another, so the
+    exact figure is needed only among the rows whose bound is too coarse.
     """
-    if sum(vectors.columns for vectors in ends) >= 8 * SKETCH:
-        rng = np.random.default_rng(0)
-        sketches = [rng.standard_normal((vectors.columns, SKETCH)) for vectors in ends]
-        mixed = sum(map(_times, ends, sketches))
-        rows = np.vstack([_transposed_times(vectors, mixed) for vectors in ends]) - np.vstack(sketches)
-        longest = np.linalg.norm(rows, axis=1).max()
-        if (bound := longest / np.sqrt(_chi_squared(SKETCH))) <= ORTHOGONALITY:
-            return float(bound)
-    return orthogonality(ends)
+    if sum(vectors.columns for vectors in ends) < 8 * SKETCH:
+        return orthogonality(ends)
+    rng = np.random.default_rng(0)
+    sketches = [rng.standard_normal((vectors.columns, SKETCH)) for vectors in ends]
+    mixed = sum(map(_times, ends, sketches))
+    rows = np.vstack([_transposed_times(vectors, mixed) for vectors in ends]) - np.vstack(sketches)
+    bounds = np.linalg.norm(rows, axis=1) / np.sqrt(_chi_squared(SKETCH))
+    cleared = bounds <= ORTHOGONALITY
+    exact = 0.0 if cleared.all() else orthogonality(ends, np.flatnonzero(~cleared))
+    return float(bounds[cleared].max(initial=exact))
 
 
 def _times(vectors: Stacked, mix: np.ndarray) -> np.ndarray:
     out = layout.empty((panels_for(mix.shape[1]), vectors.shape[0], WIDTH), vectors.dtype)
-    cpu.CpuKernels().combine(vectors.open(), np.pad(mix, ((0, -len(mix) % WIDTH), (0, 0))), out)
+    products.combine(vectors.open(), np.pad(mix, ((0, -len(mix) % WIDTH), (0, 0))), out)
     return out
 
 
-def _transposed_times(vectors: Stacked, panels: Any) -> np.ndarray:
-    stack = vectors.open()
-    overlaps = [cpu.CpuKernels().overlap(stack, panel.astype(stack.dtype, copy=False)) for panel in panels]
-    return np.hstack(overlaps)[: vectors.columns]
+def _transposed_times(vectors: Stacked, stack: Any) -> np.ndarray:
+    return products.overlap(vectors.open(), stack.astype(vectors.dtype, copy=False))[: vectors.columns]
 
 
 def _chi_squared(freedom: int) -> float:

@@ -4,10 +4,13 @@ oversubscribed."""
 import os
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from mmap import PAGESIZE
 from typing import Any
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from eigen_service.cluster import current_worker
@@ -47,6 +50,14 @@ def parallel_blas(size: int) -> Iterator[None]:
     """Lend the cores to BLAS for work on matrices of this size, if that is large enough to repay it."""
     with _blas().limit(limits=thread_count() if size >= 512 else 1):
         yield
+
+
+def claim_pages(stack: np.ndarray) -> None:
+    """Write to a large, fresh stack from every core. On a virtual machine a page's first use can cost ten
+    times as much as a copy into it."""
+    if stack.nbytes > 2**26:
+        with ThreadPoolExecutor(thread_count()) as pool:
+            pool.map(lambda panel: panel.ravel()[:: PAGESIZE // panel.itemsize].fill(0), stack)
 
 
 @cache

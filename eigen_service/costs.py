@@ -11,14 +11,23 @@ from eigen_service.panels.layout import WIDTH
 
 PANEL = 2.5
 """One row of a product of two panels."""
+PAIRED = 1.6
+"""The same, where two panels share a pass over the basis."""
 RITZ = 0.4
 """The convergence checks, per cubed basis size."""
+MANY_PAIRS = 512
+
+
+def block_width(count: int) -> int:
+    """Two panels at a time read the basis half as often, but the first pairs take twice as many vectors."""
+    return WIDTH if count < MANY_PAIRS else 2 * WIDTH
 
 
 def expected_basis(count: int, gain: float | np.ndarray, bound: float) -> np.ndarray:
     """The vectors needed for `count` pairs, when the filter amplifies the last of them by `gain`."""
-    delay = 22 * np.log(1 / bound)
-    return 1.05 * count + 2 * WIDTH + (1.15 * count + delay) / np.arccosh(np.maximum(gain, 1.001))
+    width = block_width(count)
+    delay = 1.375 * width * np.log(1 / bound)
+    return 1.05 * count + 2 * width + (1.15 * count + delay) / np.arccosh(np.maximum(gain, 1.001))
 
 
 def product(operator: EndOperator) -> float:
@@ -31,7 +40,7 @@ def lanczos_step(operator: EndOperator) -> float:
 
 
 def solve(operator: EndOperator, count: int, degree: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    steps = basis / WIDTH
-    orthogonalising_and_rotating = PANEL * operator.size * (steps + 0.75 * count / WIDTH)
+    steps, panel = basis / WIDTH, PANEL if block_width(count) == WIDTH else PAIRED
+    orthogonalising_and_rotating = operator.size * (panel * steps + PAIRED * 0.75 * count / WIDTH)
     step = degree * product(operator) + lanczos_step(operator) + orthogonalising_and_rotating
     return steps * step + RITZ * basis**3

@@ -24,14 +24,14 @@ def lanczos(
 
     def project(index: int) -> np.ndarray:
         operator.project(ring[index : index + 1])
-        return np.sqrt(np.diag(kernels.overlap(ring[index : index + 1], ring[index]))) + 1e-30
+        return np.sqrt(np.diag(kernels.overlap(ring[index : index + 1], ring[index : index + 1]))) + 1e-30
 
     previous, v, w = range(3)
     ring[previous], ring[v] = 0, start[0]
     lengths[v], beta = project(v), np.zeros(WIDTH)
     while True:
         transform.apply(operator, ring[v], ring[w], start[0])
-        alpha = np.diag(kernels.overlap(ring[v : v + 1], ring[w])) / lengths[v] ** 2
+        alpha = np.diag(kernels.overlap(ring[v : v + 1], ring[w : w + 1])) / lengths[v] ** 2
         factors = {previous: -beta / lengths[previous], v: -alpha / lengths[v], w: 1 / lengths[v]}
         kernels.combine(ring, np.vstack([np.diag(factors[index]) for index in range(3)]), ring[w : w + 1])
         lengths[w] = beta = project(w)

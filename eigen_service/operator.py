@@ -54,19 +54,19 @@ class EndOperator:
     def empty(self, panels: int) -> Array:
         return self.kernels.empty((panels, self.size, WIDTH), self.dtype)
 
-    def random(self) -> Array:
-        """A stack of one panel of numbers with mean 0 and variance 1, which are quick to draw."""
-        numbers = self.rng.random((self.size, WIDTH), np.float32)
+    def random(self, panels: int = 1) -> Array:
+        """A stack of numbers with mean 0 and variance 1, which are quick to draw."""
+        numbers = self.rng.random((panels, self.size, WIDTH), np.float32)
         numbers -= 0.5
         numbers *= 12**0.5
         return self._stack(numbers)
 
     def gaussian(self) -> Array:
-        return self._stack(self.rng.standard_normal((self.size, WIDTH), np.float32))
+        return self._stack(self.rng.standard_normal((1, self.size, WIDTH), np.float32))
 
-    def _stack(self, panel: np.ndarray) -> Array:
-        stack = self.empty(1)
-        stack[0] = self.kernels.upload(panel)
+    def _stack(self, numbers: np.ndarray) -> Array:
+        stack = self.empty(len(numbers))
+        stack[:] = self.kernels.upload(numbers)
         return stack
 
     def recur(self, x: Array, y: Array, out: Array, a: float, b: float, c: float) -> None:
@@ -74,7 +74,7 @@ class EndOperator:
         self.kernels.recur(self._sparse, x, y, out, self.sign * a, b, c)
 
     def project(self, stack: Array) -> None:
-        """Apply P in place to a stack of one panel."""
+        """Apply P to a stack, in place."""
         for pairs in self.locked:
             self.kernels.combine(self._stacks[pairs.vectors], -self._overlap(pairs, stack), stack, add=True)
 
@@ -85,7 +85,7 @@ class EndOperator:
         return max(float(np.abs(self._overlap(pairs, stack)).max()) for pairs in self.locked)
 
     def _overlap(self, pairs: Pairs, stack: Array) -> np.ndarray:
-        overlap = self.kernels.overlap(self._stacks[pairs.vectors], stack[0])
+        overlap = self.kernels.overlap(self._stacks[pairs.vectors], stack)
         kept = np.zeros_like(overlap)
         kept[pairs.columns] = overlap[pairs.columns]
         return kept

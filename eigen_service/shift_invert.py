@@ -9,6 +9,7 @@ from scipy.linalg import cho_factor, cho_solve
 from eigen_service.cores import parallel_blas
 from eigen_service.elimination import Elimination
 from eigen_service.operator import EndOperator
+from eigen_service.panels.layout import WIDTH
 from eigen_service.panels.simd import load, madd, prefetch, store, zero
 
 AHEAD = 32
@@ -58,7 +59,7 @@ class ShiftInvert:
         return (self.sigma - self.inverse(theta)) ** 2  # (A - λ)·Bx/θ = r/θ², exactly
 
     def apply(self, operator: EndOperator, x: np.ndarray, out: np.ndarray, scratch: np.ndarray) -> None:
-        out[:] = x
+        operator.kernels.combine(x[None], np.eye(WIDTH), out[None])  # a copy, on all cores
         columns, core = (self.order, self.starts, self.rows, self.values), self.order[len(self.pivots) :]
         _forward(*columns, out)
         out[core] = cho_solve((self.core, False), out[core], check_finite=False)

@@ -14,6 +14,7 @@ from typing import cast
 import numpy as np
 from filelock import BaseFileLock, FileLock, Timeout
 
+from eigen_service.cores import claim_pages
 from eigen_service.panels import layout
 from eigen_service.panels.layout import WIDTH, Stacked, panels_for
 from storage.errors import ResourceError
@@ -62,6 +63,7 @@ class Workspace:
         shape = (panels_for(columns), rows, WIDTH)
         if self.folder is None or not columns:
             stack = layout.empty(shape, dtype)
+            claim_pages(stack)
             for place, panel in zip(stack, panels, strict=True):
                 place[:] = panel
             return Stacked(stack, columns)

@@ -58,12 +58,12 @@ class TorchKernels:
     ) -> None:
         torch.add(torch.addmm(y, matrix, x, beta=float(c), alpha=float(a)), x, alpha=float(b), out=out)
 
-    def overlap(self, stack: torch.Tensor, panel: torch.Tensor) -> np.ndarray:
+    def overlap(self, stack: torch.Tensor, others: torch.Tensor) -> np.ndarray:
         # Short sums in the working precision, added up in float64.
-        total = torch.zeros((len(stack), WIDTH, WIDTH), dtype=torch.float64, device=self.device)
-        for v, w in zip(stack.split(TILE_ROWS, dim=1), panel.split(TILE_ROWS), strict=True):
-            total += v.mT @ w
-        return self.download(total).reshape(-1, WIDTH)
+        total = torch.zeros((len(stack), WIDTH, len(others) * WIDTH), dtype=torch.float64, device=self.device)
+        for v, w in zip(stack.split(TILE_ROWS, dim=1), others.split(TILE_ROWS, dim=1), strict=True):
+            total += v.mT @ w.transpose(0, 1).flatten(1)
+        return self.download(total.flatten(0, 1))
 
     def combine(self, stack: torch.Tensor, mix: np.ndarray, out: torch.Tensor, add: bool = False) -> None:
         padded = np.pad(mix, ((0, 0), (0, len(out) * WIDTH - mix.shape[1])))

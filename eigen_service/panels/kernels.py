@@ -26,8 +26,8 @@ class Kernels(Protocol):
     def recur(self, matrix: Any, x: Array, y: Array, out: Array, a: float, b: float, c: float) -> None:
         """out = a·Ax + b·x + c·y, on panels. `out` may be `y`."""
 
-    def overlap(self, stack: Array, panel: Array) -> np.ndarray:
-        """VᵀW, of shape (columns of the stack, WIDTH)."""
+    def overlap(self, stack: Array, others: Array) -> np.ndarray:
+        """VᵀW, for two stacks."""
 
     def combine(self, stack: Array, mix: np.ndarray, out: Array, add: bool = False) -> None:
         """out = V·mix, or out += V·mix, on stacks that may share memory."""

@@ -7,6 +7,7 @@ repeated value at once.
 
 import numpy as np
 
+from eigen_service import costs
 from eigen_service.pairs import values_of
 from eigen_service.panels.layout import WIDTH, Stacked, panels_for
 from eigen_service.solvers.base import Problem
@@ -21,10 +22,12 @@ RESTARTS = 30
 
 def solve(problem: Problem) -> Stacked:
     operator, transform = problem.operator, problem.transform
-    capacity = _capacity(problem)
-    identity = f"{transform} {operator.dtype} {capacity} {values_of(operator.locked).tolist()}"
-    space = KrylovSpace(operator, transform, capacity, Journal(problem.workspace.folder, identity))
-    due, restarts = int(0.95 * problem.basis), 0
+    width = costs.block_width(problem.count)
+    capacity = _capacity(problem, width)
+    identity = f"{transform} {operator.dtype} {width} {capacity} {values_of(operator.locked).tolist()}"
+    space = KrylovSpace(operator, transform, width, capacity, Journal(problem.workspace.folder, identity))
+    # An early check that fails costs a large basis more than the vectors that it might save.
+    due, restarts = int((0.95 if problem.basis < 1000 else 1) * problem.basis), 0
     while True:
         while space.size < min(due, capacity):
             space.extend()
@@ -43,17 +46,17 @@ def solve(problem: Problem) -> Stacked:
             problem.workspace.clear("*.basis")
             return vectors
         if full:
-            keep = min(panels_for((wanted + capacity) // 2) * WIDTH, capacity - 2 * WIDTH)
+            keep = min(-(-(wanted + capacity) // (2 * width)) * width, capacity - 2 * width)
             space.restart(theta[:keep], y[:, :keep])
             restarts += 1
         # A check costs size³, so it waits for as many vectors as the missing pairs are likely to need.
         due = space.size + max(min(wanted - converged, wanted // 4), space.size // 24, WIDTH)
 
 
-def _capacity(problem: Problem) -> int:
+def _capacity(problem: Problem, width: int) -> int:
     """A basis that seldom needs a restart, if memory allows. Pages that it never reaches cost nothing."""
     roomy = min(int(1.4 * problem.basis), 3 * problem.count + 20 * WIDTH) + 4 * WIDTH
-    panels = min(roomy, problem.capacity - WIDTH) // WIDTH
-    if panels < 3:
+    blocks = min(roomy, problem.capacity - width) // width
+    if blocks < 3:
         raise SolverError("too little of the space is left for a Krylov basis")
-    return panels * WIDTH
+    return blocks * width

@@ -1,4 +1,4 @@
-"""A block Krylov decomposition B·V = V·T + W·S, with V the basis so far and W the next panel."""
+"""A block Krylov decomposition B·V = V·T + W·S, with V the basis so far and W the next block."""
 
 import numpy as np
 from scipy.linalg import cholesky, eigh, solve_triangular
@@ -13,28 +13,32 @@ from storage.errors import SolverError
 
 
 class KrylovSpace:
-    def __init__(self, operator: EndOperator, transform: Transform, capacity: int, journal: Journal) -> None:
+    def __init__(
+        self, operator: EndOperator, transform: Transform, width: int, capacity: int, journal: Journal
+    ) -> None:
         self.operator, self.kernels, self.transform = operator, operator.kernels, transform
-        self.capacity, self.journal = capacity, journal
-        self.basis = operator.empty(capacity // WIDTH + 1)
+        self.width, self.journal = width, journal
+        """A block has `width` columns, which fill whole panels."""
+        self.basis = operator.empty((capacity + width) // WIDTH)
         """V, and W after it."""
-        self.projected = np.zeros((capacity + WIDTH, capacity))
+        self.projected = np.zeros((capacity + width, capacity))
         """T, of which the upper triangle is used, and S in the rows below it."""
         self.size = 0
         """The columns of V."""
         self._scratch = operator.empty(1)[0]
 
-        self.basis[:1] = operator.random()
+        self._block(0)[:] = operator.random(width // WIDTH)
         self._orthonormalise(0)
-        for index, (panel, coefficients) in enumerate(journal.replay(self._blank)):
-            self.basis[index], self.size = self.kernels.upload(panel), index * WIDTH
+        for index, (block, coefficients) in enumerate(journal.replay(self._blank)):
+            self._block(index)[:], self.size = self.kernels.upload(block), index * width
             self._coefficients(index)[:] = coefficients
 
     def extend(self) -> None:
         """Take W into V, and make the next W from B·W."""
-        self.size += WIDTH
-        index = self.size // WIDTH
-        self.transform.apply(self.operator, self.basis[index - 1], self.basis[index], self._scratch)
+        self.size += self.width
+        index = self.size // self.width
+        for panel, image in zip(self._block(index - 1), self._block(index), strict=True):
+            self.transform.apply(self.operator, panel, image, self._scratch)
         self._coefficients(index)[:] = self._orthonormalise(index)
         self.journal.update(index + 1, self._record)
 
@@ -60,7 +64,7 @@ class KrylovSpace:
     def restart(self, theta: np.ndarray, y: np.ndarray) -> None:
         """Shrink V to these Ritz vectors, and extend it once, which finds their coupling to W again."""
         self._rotate(y)
-        self.basis[len(theta) // WIDTH] = self.basis[self.size // WIDTH]
+        self._block(len(theta) // self.width)[:] = self._block(self.size // self.width)
         self.size = len(theta)
         self.projected[:] = 0
         np.fill_diagonal(self.projected[: self.size], theta)
@@ -69,7 +73,7 @@ class KrylovSpace:
 
     def _remainder(self, y: np.ndarray) -> np.ndarray:
         """S·y: the residuals of these Ritz vectors under B, in W."""
-        return self.projected[self.size : self.size + WIDTH, self.size - WIDTH : self.size] @ y[-WIDTH:]
+        return self._coefficients(self.size // self.width)[-self.width :] @ y[-self.width :]
 
     def _rotate(self, y: np.ndarray) -> Array:
         """Overwrite the first panels with V·y, and return them."""
@@ -79,47 +83,52 @@ class KrylovSpace:
         self.kernels.combine(self.basis[: len(y) // WIDTH], np.where(negligible, 0, y), out)
         return out
 
+    def _blocks(self, first: int, end: int) -> Array:
+        return self.basis[first * self.width // WIDTH : end * self.width // WIDTH]
+
+    def _block(self, index: int) -> Array:
+        return self._blocks(index, index + 1)
+
     def _coefficients(self, index: int) -> np.ndarray:
-        """B·(panel index - 1) in the panels up to `index`, as a view."""
-        return self.projected[: (index + 1) * WIDTH, max(index - 1, 0) * WIDTH : index * WIDTH]
+        """B·(block index - 1) in the blocks up to `index`, as a view."""
+        return self.projected[: (index + 1) * self.width, max(index - 1, 0) * self.width : index * self.width]
 
     def _record(self, index: int) -> Record:
-        return self.kernels.download(self.basis[index]), self._coefficients(index).copy()
+        return self.kernels.download(self._block(index)), self._coefficients(index).copy()
 
     def _blank(self, index: int) -> Record:
-        return np.zeros((self.operator.size, WIDTH), self.operator.dtype), np.zeros(
-            self._coefficients(index).shape
-        )
+        block = np.zeros(self._block(0).shape, self.operator.dtype)
+        return block, np.zeros(self._coefficients(index).shape)
 
     def _orthonormalise(self, index: int) -> np.ndarray:
-        """Make a panel orthonormal to itself, V and the locked vectors; return it in the new basis.
+        """Make a block orthonormal to itself, V and the locked vectors; return it in the new basis.
 
-        The first pass removes the large components, along the last two panels. A second one against
+        The first pass removes the large components, along the last two blocks. A second one against
         everything is enough, unless it shortens some direction much: then the Krylov space has run out,
         rounding errors take that direction's place, and the pass is repeated.
         """
-        w = self.basis[index : index + 1]
-        along, within = np.zeros((index * WIDTH, WIDTH)), np.eye(WIDTH)
+        w, width = self._block(index), self.width
+        along, within = np.zeros((index * width, width)), np.eye(width)
         for attempt in range(8):
             first = max(index - 2, 0) if attempt == 0 else 0
             if attempt:
                 self.operator.project(w)
             if index:
-                overlap = self.kernels.overlap(self.basis[first:index], w[0])
-                self.kernels.combine(self.basis[first:index], -overlap, w, add=True)
-                along[first * WIDTH :] += overlap @ within
+                overlap = self.kernels.overlap(self._blocks(first, index), w)
+                self.kernels.combine(self._blocks(first, index), -overlap, w, add=True)
+                along[first * width :] += overlap @ within
             lengths, directions = self._normalise(w)
             within = (directions * lengths).T @ within
             if attempt and lengths.min() > 0.5:
                 return np.vstack([along, within])
             if attempt > 1:  # not even rounding errors are left
                 noise = np.finfo(self.operator.dtype).eps / np.sqrt(self.operator.size)
-                self.kernels.combine(self.operator.random(), noise * np.eye(WIDTH), w, add=True)
+                self.kernels.combine(self.operator.random(len(w)), noise * np.eye(width), w, add=True)
         raise SolverError("the Krylov basis could not be kept orthonormal")
 
     def _normalise(self, w: Array) -> tuple[np.ndarray, np.ndarray]:
-        """Scale the principal axes of a panel to length 1, as far as its Gram matrix can tell them."""
-        gram = self.kernels.overlap(w, w[0])
+        """Scale the principal axes of a block to length 1, as far as its Gram matrix can tell them."""
+        gram = self.kernels.overlap(w, w)
         if not np.isfinite(gram).all():
             raise SolverError("the Krylov basis overflowed")
         squares, directions = np.linalg.eigh(gram)

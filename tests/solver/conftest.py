@@ -3,6 +3,7 @@ from importlib.util import find_spec
 
 import pytest
 
+from eigen_service import costs
 from eigen_service.pipeline import solve
 from eigen_service.request import Request
 from eigen_service.solvers import ITERATIVE
@@ -22,6 +23,12 @@ def _needs_slepc(request):
     if request.node.get_closest_marker("slepc") and not find_spec("slepc4py"):
         give_up = pytest.fail if os.environ.get("EIGEN_TEST_SLEPC") else pytest.skip
         give_up("SLEPc is not installed; `make test-slepc` runs this")
+
+
+@pytest.fixture(params=[costs.MANY_PAIRS, 0], ids=["one panel", "two panels"])
+def either_block_width(request, monkeypatch):
+    """Lets a small job take the blocks that large ones do."""
+    monkeypatch.setattr(costs, "MANY_PAIRS", request.param)
 
 
 @pytest.fixture(params=BACK_ENDS)

@@ -91,7 +91,7 @@ def test_verify_refuses_mixed_neighbours_on_a_crowded_end(longer):
         verify(PATH, replace(spectrum, top=replace(spectrum.top, vectors=vectors, bound=1e-5)))
 
 
-@pytest.mark.parametrize("error", [0, 3e-6, 1e-3])
+@pytest.mark.parametrize("error", [0, 3e-6, 8e-6, 1.2e-5, 1e-3])
 def test_sketched_orthogonality_is_never_below_the_truth(error):
     vectors = np.linalg.qr(np.random.default_rng(0).standard_normal((2000, 600)))[0]
     vectors[:, 590] += error * vectors[:, 3]
@@ -101,6 +101,17 @@ def test_sketched_orthogonality_is_never_below_the_truth(error):
     ]
     bound = certificate.orthogonality_bound(ends)
     assert error * 0.99 <= bound <= max(1.01 * error, 1e-5)
+
+
+def test_only_suspect_vectors_are_compared_exactly(monkeypatch):
+    vectors = np.linalg.qr(np.random.default_rng(0).standard_normal((2000, 600)))[0]
+    vectors[:, 590] += 8e-6 * vectors[:, 3]
+    compared, exact = [], certificate.orthogonality
+    monkeypatch.setattr(
+        certificate, "orthogonality", lambda *given: compared.extend(given[1]) or exact(*given)
+    )
+    assert certificate.orthogonality_bound([Stacked(stack_of(vectors, float), 600)]) == pytest.approx(8e-6)
+    assert compared == [3, 590]
 
 
 @pytest.mark.parametrize("operator", ["gcn", "sym"])

@@ -5,6 +5,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from eigen_service import costs
+from eigen_service.pipeline import solve
+from eigen_service.request import Request
 from eigen_service.verification import verify
 from tests.solver import gallery as g
 from tests.solver.gallery import assert_right
@@ -47,6 +50,15 @@ def test_agrees_with_dense_lapack(spectrum_of, case, operator):
     spectrum = spectrum_of(graph, k, operator=operator)
     assert_right(graph, spectrum)
     verify(graph, spectrum)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_blocks_of_two_panels_agree_with_dense_lapack(monkeypatch, case):
+    monkeypatch.setattr(costs, "MANY_PAIRS", 0)
+    graph, k = CASES[case]
+    solution = solve(graph, Request(k, solver="block"))
+    assert not solution.fallbacks
+    assert_right(graph, solution.spectrum)
 
 
 @settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -28,14 +28,16 @@ def test_kernels(device, dtype, rows, panels, seed):
     rng = np.random.default_rng(seed)
     v, w = rng.standard_normal((rows, panels * WIDTH)), rng.standard_normal((rows, WIDTH))
     mix = rng.standard_normal((panels * WIDTH, panels * WIDTH - 3))
-    mix[:WIDTH] *= seed % 2
+    mix *= np.kron(rng.random((panels, panels)) < 0.7, np.ones((WIDTH, WIDTH)))[:, :-3]  # blocks to skip
     matrix = sp.random_array((rows, rows), density=0.05, format="csr", rng=rng)
     stack, panel = kernels.upload(stack_of(v, dtype)), kernels.upload(stack_of(w, dtype))
 
     def close(actual, expected):
         np.testing.assert_allclose(actual, expected, atol=2000 * np.finfo(dtype).eps)
 
-    close(kernels.overlap(stack, panel[0]), v.T @ w)
+    close(kernels.overlap(stack, panel), v.T @ w)
+    close(kernels.overlap(panel, stack), w.T @ v)
+    np.testing.assert_allclose(kernels.overlap(stack, stack), v.T @ v, 1e-5, 2000 * np.finfo(dtype).eps)
     kernels.recur(kernels.sparse(matrix, dtype), stack[0], panel[0], panel[0], 2, -0.5, 3)
     close(kernels.download(panel[0]), w := 2 * matrix @ v[:, :WIDTH] - 0.5 * v[:, :WIDTH] + 3 * w)
     kernels.combine(stack, mix[:, :13], panel, add=True)

@@ -52,11 +52,12 @@ def tight(vectors):
     return Request(200, solver="block", memory=memory.resident(GRAPH) + vectors * 4 * GRAPH.nodes)
 
 
+@pytest.mark.usefixtures("either_block_width")
 def test_memory_bounds_the_basis(monkeypatch, tmp_path):
     sizes, extend = [], krylov.KrylovSpace.extend
 
     def watched(space):
-        sizes.append(space.capacity + space.operator.size - space.operator.room)
+        sizes.append(space.projected.shape[1] + space.operator.size - space.operator.room)
         extend(space)
 
     monkeypatch.setattr(krylov.KrylovSpace, "extend", watched)
@@ -82,6 +83,7 @@ def test_a_job_that_cannot_fit_is_refused_before_any_work(work, request_, messag
 
 @pytest.mark.parametrize("request_", [REQUEST, tight(470)], ids=["roomy", "tight"])
 @pytest.mark.parametrize("share", [0.35, 0.5, 0.85])
+@pytest.mark.usefixtures("either_block_width")
 def test_a_stopped_job_resumes(work, tmp_path, request_, share):
     whole = work.of(request_)
     work.limit = int(share * whole)
