@@ -1,23 +1,20 @@
 """Time our solver and its peers, one at a time, and print the table. Finished runs are not repeated."""
 
 import json
-import os
-import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import click
-import numpy as np
 import scipy.sparse as sp
 
 from benchmarks.solvers import graphs
+from benchmarks.solvers.case import Case, Line
 from benchmarks.solvers.contenders import OURS, PEERS
-from benchmarks.solvers.table import COMMAND, Results, tables, target
-from benchmarks.solvers.watch import watch
-from eigen_service.solvers.slepc_ranks import ONE_HOST
+from benchmarks.solvers.table import tables
+from benchmarks.solvers.targets import COMMAND, Results, seconds_to_beat
 
 LARGEST_DENSE = 20_000
+SHORTEST_CAP = 2
 CONTENDERS = (*OURS, COMMAND, *PEERS)
 
 
@@ -28,7 +25,7 @@ CONTENDERS = (*OURS, COMMAND, *PEERS)
     "--graph", "names", type=click.Choice(graphs.GRAPHS), multiple=True, default=list(graphs.GRAPHS)
 )
 @click.option("--k", "ks", type=int, multiple=True, default=(32, 256, 1024))
-@click.option("--only", type=click.Choice(CONTENDERS), multiple=True, default=("ours", COMMAND, *PEERS))
+@click.option("--only", type=click.Choice(CONTENDERS), multiple=True, default=(COMMAND, *PEERS))
 @click.option("--patience", default=1.1, show_default=True, help="Stop a peer at this many times the target.")
 @click.option("--conda", type=Path, default=".conda", show_default=True, help="The environment with SLEPc.")
 def main(
@@ -38,67 +35,38 @@ def main(
     results: Results = {(line["graph"], line["k"], line["contender"]): line for line in lines}
     for name in names:
         graph = graphs.load(name, data)
-        with tempfile.TemporaryDirectory() as temporary:
-            folder = Path(temporary)
-            sp.save_npz(folder / "adjacency.npz", graph.adjacency, compressed=False)
-            for k, contender in ((k, each) for k in ks for each in ("ours", *only)):
-                if (name, k, contender) in results or (contender == "LAPACK" and graph.nodes > LARGEST_DENSE):
-                    continue
-                if contender == COMMAND:
-                    line = _whole_command(graphs.source_options(name, data), k, folder)
-                else:
-                    ours = results.get((name, k, "ours"))
-                    line = _solve(contender, k, ours, patience * target(name, graph.nodes, k), folder, conda)
-                line |= {"graph": name, "nodes": graph.nodes, "k": k, "contender": contender}
-                results[name, k, contender] = line
-                with file.open("a") as out:
-                    print(json.dumps(line), file=out)
-                click.echo(
-                    f"{name}, k={k}, {contender}: {line['seconds']:.2f} s, {line['outcome']}", err=True
-                )
+        contenders = ["ours", *(each for each in only if each != "LAPACK" or graph.nodes <= LARGEST_DENSE)]
+        with tempfile.TemporaryDirectory() as folder:
+            sp.save_npz(Path(folder, "adjacency.npz"), graph.adjacency, compressed=False)
+            for k in ks:
+                case = Case(Path(folder), graphs.source_options(name, data), k, conda)
+                for contender in contenders:
+                    if line := _run_if_due(case, results, name, contender, patience):
+                        line |= {"graph": name, "nodes": graph.nodes, "k": k, "contender": contender}
+                        results[name, k, contender] = line
+                        _record(line, file)
     click.echo(tables(results))
 
 
-def _whole_command(source: list[str], k: int, folder: Path) -> dict[str, Any]:
-    program = str(Path(sys.executable).with_name("eigen-service"))
-    run = watch(
-        [program, "compute", *source, "--k", str(k), "--out", str(folder / f"{k}.zarr"), "--no-cache"]
-    )
-    return {"seconds": run.seconds, "peak": run.peak, "outcome": "failed" if run.failed else "complete"}
+def _run_if_due(case: Case, results: Results, name: str, contender: str, patience: float) -> Line | None:
+    """A contender is due if it has no result, or was stopped sooner than it would be now."""
+    cap = float("inf")
+    if contender in PEERS:
+        cap = max(patience * seconds_to_beat(results, name, case.k, contender), SHORTEST_CAP)
+    known = results.get((name, case.k, contender))
+    if known and not (known["outcome"] == "capped" and known["seconds"] < cap):
+        return None
+    if contender == "ours":
+        return case.ours()
+    if contender == COMMAND:
+        return case.whole_command()
+    return case.against(results[name, case.k, "ours"], contender, cap)
 
 
-def _solve(
-    contender: str, k: int, ours: dict[str, Any] | None, ratio: float, folder: Path, conda: Path
-) -> dict[str, Any]:
-    (folder / "task.json").write_text(json.dumps({"k": k, "bounds": ours and ours["bounds"]}))
-    (folder / "started").unlink(missing_ok=True)
-    python = str(conda / "bin/python") if "SLEPc" in contender else sys.executable
-    command = [python, "-m", "benchmarks.solvers.contenders", contender, str(folder)]
-    if contender == "SLEPc":
-        settings = ONE_HOST | {"OMP_NUM_THREADS": "1", "PATH": f"{conda.absolute()}/bin:{os.environ['PATH']}"}
-        command = [
-            "env",
-            *(f"{name}={value}" for name, value in settings.items()),
-            "mpiexec",
-            "-n",
-            "2",
-            *command,
-        ]
-    cap = float("inf") if ours is None or contender in OURS else max(ratio * ours["seconds"], 2)
-    run = watch(command, cap, folder / "started")
-    if run.capped or run.failed:
-        return {"seconds": run.seconds, "peak": run.peak, "outcome": "capped" if run.capped else "failed"}
-    answer = json.loads((folder / "answer.json").read_text())
-    if ours is None:
-        return {**answer, "peak": run.peak, "outcome": "complete"}
-    outcome = "complete" if all(_agree(answer, ours, side) for side in ours["bounds"]) else "incomplete"
-    return {"seconds": answer["seconds"], "peak": run.peak, "outcome": outcome}
-
-
-def _agree(answer: dict[str, Any], ours: dict[str, Any], side: str) -> bool:
-    """Whether a peer has the certified values, as far as both residual bounds can tell."""
-    values = sorted(answer[side], reverse=side == "top")[: len(ours[side])]
-    return len(values) == len(ours[side]) and np.allclose(values, ours[side], 0, 2 * ours["bounds"][side])
+def _record(line: Line, file: Path) -> None:
+    with file.open("a") as out:
+        print(json.dumps(line), file=out)
+    click.echo("{graph}, k={k}, {contender}: {seconds:.2f} s, {outcome}".format_map(line), err=True)
 
 
 main()

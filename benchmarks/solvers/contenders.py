@@ -31,16 +31,12 @@ def arpack(matrix: sp.csr_array, k: int, bounds: Bounds, dtype: DTypeLike) -> An
 
 
 def shift_invert(matrix: sp.csr_array, k: int, bounds: Bounds) -> Answer:
-    """As an expert would run it: a symmetric factorisation for the top, and plain ARPACK for the bottom."""
+    """The top, as an expert would run it: with a symmetric factorisation just above 1."""
     sigma = 1 + 1e-8
     shifted = sp.csc_array(matrix - sigma * sp.eye_array(matrix.shape[0]))
     lu = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
     inverse = LinearOperator(matrix.shape, lu.solve, dtype=float)
-    top = eigsh(matrix, k, sigma=sigma, OPinv=inverse, tol=bounds["top"])[0]
-    return {
-        "top": top.tolist(),
-        **arpack(matrix, k, {"bottom": bounds["bottom"]}, precision(bounds["bottom"])),
-    }
+    return {"top": eigsh(matrix, k, sigma=sigma, OPinv=inverse, tol=bounds["top"])[0].tolist()}
 
 
 def primme(matrix: sp.csr_array, k: int, bounds: Bounds) -> Answer:
@@ -102,6 +98,17 @@ PEERS: dict[str, Callable[[sp.csr_array, int, Bounds], Answer]] = {
     "LAPACK": lapack,
 }
 OURS: dict[str, dict[str, object]] = {"ours": {}, "ours on SLEPc": {"ranks": 2}}
+
+
+def legs(contender: str, bounds: Bounds) -> list[tuple[str, tuple[str, ...]]]:
+    """The solves that make up a contender's answer, each as a method and its ends.
+
+    Nobody knows a shift for the bottom in advance, so shift-invert leaves that end to plain ARPACK.
+    """
+    if contender in (*OURS, "LAPACK"):
+        return [(contender, tuple(bounds))]
+    plain = f"ARPACK {8 * precision(bounds['bottom']).itemsize}"
+    return [(plain if contender == "shift-invert" else contender, ("bottom",)), (contender, ("top",))]
 
 
 def main(name: str, folder: Path) -> None:

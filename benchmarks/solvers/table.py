@@ -1,23 +1,13 @@
-"""The targets, and the results as Markdown."""
+"""The results as Markdown."""
 
-from typing import Any
+from collections.abc import Callable
 
+from benchmarks.solvers.case import Line
 from benchmarks.solvers.contenders import PEERS
 from benchmarks.solvers.graphs import GRAPHS
+from benchmarks.solvers.targets import COMMAND, LARGE, OVER_SLEPC, Results, target
 
-Results = dict[tuple[str, int, str], dict[str, Any]]
-COMMAND = "whole command"
-LARGE = 30_000
 MARKS = {"complete": "{}", "incomplete": "{} †", "capped": "> {}", "failed": "failed"}
-
-
-def target(name: str, nodes: int, k: int) -> float:
-    """How many times faster than the fastest peer we mean to be. On small graphs, complete peers."""
-    if GRAPHS[name].kind == "road":
-        return 1.5
-    if nodes < LARGE:
-        return 1 / 1.2
-    return 2 if k < 256 else 5 if k < 1024 else 10
 
 
 def tables(results: Results) -> str:
@@ -26,7 +16,7 @@ def tables(results: Results) -> str:
         each for each in ("ours", COMMAND, "ours on SLEPc", *PEERS) if each in {key[2] for key in results}
     ]
 
-    def cells(name: str, k: int, show: Any) -> list[str]:
+    def cells(name: str, k: int, show: Callable[[Line], str]) -> list[str]:
         label = f"{name}{' (held out)' * GRAPHS[name].held_out}"
         return [
             label,
@@ -37,12 +27,20 @@ def tables(results: Results) -> str:
     times = [[*cells(*case, _seconds), *_verdict(results, *case)] for case in cases]
     peaks = [cells(*case, lambda line: f"{line['peak'] / 1e9:.2f}") for case in cases]
     head = ["Graph", "k", *columns]
-    return (
-        f"Seconds:\n\n{_markdown([*head, 'Ratio', 'Target'], times)}\n\nPeak GB:\n\n{_markdown(head, peaks)}"
-    )
+    over_slepc = [
+        [name, str(k), ours, _ratio(results[name, k, "SLEPc"], results[name, k, ours]), f"{goal:g}"]
+        for (name, k, ours), goal in OVER_SLEPC.items()
+        if {(name, k, ours), (name, k, "SLEPc")} <= results.keys()
+    ]
+    parts = {
+        "Seconds": _markdown([*head, "Ratio", "Target"], times),
+        "Against stock SLEPc": _markdown(["Graph", "k", "Timed", "Ratio", "Target"], over_slepc),
+        "Peak GB": _markdown(head, peaks),
+    }
+    return "\n\n".join(f"{title}:\n\n{table}" for title, table in parts.items())
 
 
-def _seconds(line: dict[str, Any]) -> str:
+def _seconds(line: Line) -> str:
     seconds = line["seconds"]
     return MARKS[line["outcome"]].format(f"{seconds:,.{2 if seconds < 1 else 1 if seconds < 100 else 0}f}")
 
@@ -52,10 +50,12 @@ def _verdict(results: Results, name: str, k: int) -> list[str]:
     counted = {"complete", "capped"} | ({"incomplete"} if ours["nodes"] >= LARGE else set())
     peers = [line for peer in PEERS if (line := results.get((name, k, peer))) and line["outcome"] in counted]
     goal = f"{target(name, ours['nodes'], k):.2g}"
-    if not peers:
-        return ["", goal]
-    best = min(peers, key=lambda line: line["seconds"])
-    return [f"{'> ' * (best['outcome'] == 'capped')}{best['seconds'] / ours['seconds']:.1f}", goal]
+    return [_ratio(min(peers, key=lambda line: line["seconds"]), ours) if peers else "", goal]
+
+
+def _ratio(peer: Line, ours: Line) -> str:
+    """Rounded down, so that a lower bound stays one."""
+    return MARKS[peer["outcome"]].format(int(10 * peer["seconds"] / ours["seconds"]) / 10)
 
 
 def _markdown(head: list[str], rows: list[list[str]]) -> str:
