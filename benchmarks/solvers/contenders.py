@@ -5,6 +5,7 @@ We are timed from the adjacency matrix to a certified spectrum.
 """
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -127,7 +128,9 @@ def main(name: str, folder: Path) -> None:
     (folder / "started").touch()
     started = time.perf_counter()
     answer = run()
-    (folder / "answer.json").write_text(json.dumps({"seconds": time.perf_counter() - started, **answer}))
+    own = folder / f"{os.getpid()}.json"  # every rank has an answer
+    own.write_text(json.dumps({"seconds": time.perf_counter() - started, **answer}))
+    own.replace(folder / "answer.json")
 
 
 if __name__ == "__main__":
