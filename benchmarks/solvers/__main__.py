@@ -35,7 +35,9 @@ def main(
     results: Results = {(line["graph"], line["k"], line["contender"]): line for line in lines}
     for name in names:
         graph = graphs.load(name, data)
-        contenders = ["ours", *(each for each in only if each != "LAPACK" or graph.nodes <= LARGEST_DENSE)]
+        contenders = [
+            each for each in CONTENDERS if each in ("ours", *only) and _suits(each, name, graph.nodes)
+        ]
         with tempfile.TemporaryDirectory() as folder:
             sp.save_npz(Path(folder, "adjacency.npz"), graph.adjacency, compressed=False)
             for k in ks:
@@ -46,6 +48,12 @@ def main(
                         results[name, k, contender] = line
                         _record(line, file)
     click.echo(tables(results))
+
+
+def _suits(contender: str, name: str, nodes: int) -> bool:
+    if contender == "shift-invert both":  # elsewhere the bottom is not crowded
+        return graphs.GRAPHS[name].kind == "road"
+    return contender != "LAPACK" or nodes <= LARGEST_DENSE
 
 
 def _run_if_due(case: Case, results: Results, name: str, contender: str, patience: float) -> Line | None:
@@ -64,6 +72,9 @@ def _run_if_due(case: Case, results: Results, name: str, contender: str, patienc
 
 
 def _record(line: Line, file: Path) -> None:
+    """A failure stops the benchmark, since a table without that contender could flatter us."""
+    if line["outcome"] == "failed":
+        raise click.ClickException("{contender} failed on {graph} at k={k}.".format_map(line))
     with file.open("a") as out:
         print(json.dumps(line), file=out)
     click.echo("{graph}, k={k}, {contender}: {seconds:.2f} s, {outcome}".format_map(line), err=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.solvers.contenders import legs
+from benchmarks.solvers.contenders import End, Ends, legs
 from benchmarks.solvers.watch import watch
 from eigen_service.solvers.slepc_ranks import ONE_HOST
 
@@ -37,10 +37,13 @@ class Case:
 
     def against(self, ours: Line, contender: str, cap: float) -> Line:
         """Run a contender's legs until the cap. A leg that two peers share is run once."""
+        ends = {side: End(bound, ours[side][0], ours[side][-1]) for side, bound in ours["bounds"].items()}
         seconds, peak, outcome = 0.0, 0, "complete"
-        for method, sides in legs(contender, ours["bounds"]):
-            bounds, key = {side: ours["bounds"][side] for side in sides}, (method, sides, cap - seconds)
-            leg = self._legs[key] = self._legs.get(key) or self._run(method, bounds, cap - seconds)
+        for method, sides in legs(contender, ends):
+            left = cap - seconds
+            if (key := (method, sides, left)) not in self._legs:
+                self._legs[key] = self._run(method, {side: ends[side] for side in sides}, left)
+            leg = self._legs[key]
             seconds, peak = seconds + leg["seconds"], max(peak, leg["peak"])
             if leg["outcome"] != "complete":
                 return {"seconds": seconds, "peak": peak, "outcome": leg["outcome"]}
@@ -48,15 +51,16 @@ class Case:
                 outcome = "incomplete"
         return {"seconds": seconds, "peak": peak, "outcome": outcome}
 
-    def _run(self, method: str, bounds: dict[str, float], cap: float = float("inf")) -> Line:
-        (self.folder / "task.json").write_text(json.dumps({"k": self.k, "bounds": bounds}))
-        (self.folder / "started").unlink(missing_ok=True)
+    def _run(self, method: str, ends: Ends, cap: float = float("inf")) -> Line:
+        (self.folder / "task.json").write_text(json.dumps({"k": self.k, "ends": ends}))
+        started, answer = self.folder / "started", self.folder / "answer.json"
+        for file in (started, answer):
+            file.unlink(missing_ok=True)
         command = [*self._python(method), "-m", "benchmarks.solvers.contenders", method, str(self.folder)]
-        run = watch(command, cap, self.folder / "started")
-        if run.capped or run.failed:
-            return {"seconds": run.seconds, "peak": run.peak, "outcome": "capped" if run.capped else "failed"}
-        answer = json.loads((self.folder / "answer.json").read_text())
-        return {**answer, "peak": run.peak, "outcome": "complete"}
+        run = watch(command, cap, started)
+        if answer.exists():
+            return {**json.loads(answer.read_text()), "peak": run.peak, "outcome": "complete"}
+        return {"seconds": run.seconds, "peak": run.peak, "outcome": "capped" if run.capped else "failed"}
 
     def _python(self, method: str) -> list[str]:
         if "SLEPc" not in method:

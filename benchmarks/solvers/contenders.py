@@ -1,6 +1,6 @@
 """One timed solve, in a process of its own: `python -m benchmarks.solvers.contenders NAME FOLDER`.
 
-Each peer gets the finished operator and the residual bound of each end, and is timed for its solve alone.
+Each peer gets the finished operator and what we know of each end, and is timed for its solve alone.
 We are timed from the adjacency matrix to a certified spectrum.
 """
 
@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -22,40 +23,57 @@ from storage.graph import Graph
 
 Answer = dict[str, list[float]]
 """The values of each end, in any order."""
-Bounds = dict[str, float]
 WHICH = {"top": "LA", "bottom": "SA"}
 
 
-def arpack(matrix: sp.csr_array, k: int, bounds: Bounds, dtype: DTypeLike) -> Answer:
+class End(NamedTuple):
+    """The residual bound, and the values that turn it into a peer's own kind of tolerance."""
+
+    bound: float
+    first: float
+    last: float
+
+
+Ends = dict[str, End]
+
+
+def arpack(matrix: sp.csr_array, k: int, ends: Ends, dtype: DTypeLike) -> Answer:
+    """Its tolerance is relative to each value."""
     matrix = matrix.astype(dtype)
-    return {side: eigsh(matrix, k, which=WHICH[side], tol=tol)[0].tolist() for side, tol in bounds.items()}
+    return {
+        side: eigsh(matrix, k, which=WHICH[side], tol=end.bound / abs(end.first))[0].tolist()
+        for side, end in ends.items()
+    }
 
 
-def shift_invert(matrix: sp.csr_array, k: int, bounds: Bounds) -> Answer:
-    """The top, as an expert would run it: with a symmetric factorisation just above 1."""
-    sigma = 1 + 1e-8
-    shifted = sp.csc_array(matrix - sigma * sp.eye_array(matrix.shape[0]))
-    lu = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    inverse = LinearOperator(matrix.shape, lu.solve, dtype=float)
-    return {"top": eigsh(matrix, k, sigma=sigma, OPinv=inverse, tol=bounds["top"])[0].tolist()}
+def shift_invert(matrix: sp.csr_array, k: int, ends: Ends) -> Answer:
+    """As an expert would run it: with a symmetric factorisation, from just outside the spectrum."""
+    answer = {}
+    for side, end in ends.items():
+        sigma = 1 + 1e-8 if side == "top" else eigsh(matrix, 1, which="SA", tol=1e-3)[0][0] - 1e-3
+        shifted = sp.csc_array(matrix - sigma * sp.eye_array(matrix.shape[0]))
+        lu = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        inverse, tol = LinearOperator(matrix.shape, lu.solve, dtype=float), end.bound / abs(sigma - end.last)
+        answer[side] = eigsh(matrix, k, sigma=sigma, OPinv=inverse, tol=tol)[0].tolist()
+    return answer
 
 
-def primme(matrix: sp.csr_array, k: int, bounds: Bounds) -> Answer:
+def primme(matrix: sp.csr_array, k: int, ends: Ends) -> Answer:
     from primme import eigsh
 
     options = {"maxBlockSize": 8, "aNorm": 1.0}
     return {
         side: eigsh(matrix.astype(precision(tol)), k, which=WHICH[side], tol=tol, **options)[0].tolist()
-        for side, tol in bounds.items()
+        for side, (tol, _, _) in ends.items()
     }
 
 
-def lapack(matrix: sp.csr_array, k: int, bounds: Bounds) -> Answer:
+def lapack(matrix: sp.csr_array, k: int, ends: Ends) -> Answer:
     values = np.linalg.eigh(matrix.toarray())[0]
     return {"top": values[-k:].tolist(), "bottom": values[:k].tolist()}
 
 
-def slepc(matrix: sp.csr_array, k: int, bounds: Bounds) -> Answer:
+def slepc(matrix: sp.csr_array, k: int, ends: Ends) -> Answer:
     from petsc4py import PETSc
     from slepc4py import SLEPc
 
@@ -63,7 +81,7 @@ def slepc(matrix: sp.csr_array, k: int, bounds: Bounds) -> Answer:
     rows = matrix[n * world.rank // world.size : n * (world.rank + 1) // world.size]
     operator = PETSc.Mat().createAIJ([(rows.shape[0], n)] * 2, csr=(rows.indptr, rows.indices, rows.data))
     answer = {}
-    for side, tol in bounds.items():
+    for side, (tol, _, _) in ends.items():
         eps = SLEPc.EPS().create()
         eps.setOperators(operator)
         eps.setProblemType(SLEPc.EPS.ProblemType.HEP)
@@ -90,26 +108,24 @@ def ours(graph: Graph, k: int, **settings: object) -> dict[str, object]:
     return {**{side: end.values.tolist() for side, end in ends.items()}, "bounds": bounds}
 
 
-PEERS: dict[str, Callable[[sp.csr_array, int, Bounds], Answer]] = {
+PEERS: dict[str, Callable[[sp.csr_array, int, Ends], Answer]] = {
     "SLEPc": slepc,
     "ARPACK 32": partial(arpack, dtype=np.float32),
     "ARPACK 64": partial(arpack, dtype=np.float64),
     "PRIMME": primme,
-    "shift-invert": shift_invert,
+    "shift-invert top": shift_invert,
+    "shift-invert both": shift_invert,
     "LAPACK": lapack,
 }
 OURS: dict[str, dict[str, object]] = {"ours": {}, "ours on SLEPc": {"ranks": 2}}
 
 
-def legs(contender: str, bounds: Bounds) -> list[tuple[str, tuple[str, ...]]]:
-    """The solves that make up a contender's answer, each as a method and its ends.
-
-    Nobody knows a shift for the bottom in advance, so shift-invert leaves that end to plain ARPACK.
-    """
+def legs(contender: str, ends: Ends) -> list[tuple[str, tuple[str, ...]]]:
+    """The solves that make up a contender's answer, each as a method and its ends."""
     if contender in (*OURS, "LAPACK"):
-        return [(contender, tuple(bounds))]
-    plain = f"ARPACK {8 * precision(bounds['bottom']).itemsize}"
-    return [(plain if contender == "shift-invert" else contender, ("bottom",)), (contender, ("top",))]
+        return [(contender, tuple(ends))]
+    plain = f"ARPACK {8 * precision(ends['bottom'].bound).itemsize}"
+    return [(plain if contender == "shift-invert top" else contender, ("bottom",)), (contender, ("top",))]
 
 
 def main(name: str, folder: Path) -> None:
@@ -122,7 +138,8 @@ def main(name: str, folder: Path) -> None:
             ours(Graph(chain), k, solver="block")
         run = partial(ours, graph, task["k"], **OURS[name])
     else:
-        run = partial(PEERS[name], graph.operator("gcn"), task["k"], task["bounds"])
+        ends = {side: End(*end) for side, end in task["ends"].items()}
+        run = partial(PEERS[name], graph.operator("gcn"), task["k"], ends)
         if name == "SLEPc":
             from slepc4py import SLEPc  # noqa: F401  (starts MPI)
     (folder / "started").touch()

@@ -7,7 +7,7 @@ from benchmarks.solvers.contenders import PEERS
 from benchmarks.solvers.graphs import GRAPHS
 from benchmarks.solvers.targets import COMMAND, LARGE, OVER_SLEPC, Results, target
 
-MARKS = {"complete": "{}", "incomplete": "{} †", "capped": "> {}", "failed": "failed"}
+MARKS = {"complete": "{}", "incomplete": "{} †", "capped": "> {}"}
 
 
 def tables(results: Results) -> str:
@@ -55,7 +55,9 @@ def _verdict(results: Results, name: str, k: int) -> list[str]:
 
 def _ratio(peer: Line, ours: Line) -> str:
     """Rounded down, so that a lower bound stays one."""
-    return MARKS[peer["outcome"]].format(int(10 * peer["seconds"] / ours["seconds"]) / 10)
+    ratio = peer["seconds"] / ours["seconds"]
+    steps = 10 if ratio >= 1 else 100
+    return MARKS[peer["outcome"]].format(int(steps * ratio) / steps) if ours["outcome"] == "complete" else ""
 
 
 def _markdown(head: list[str], rows: list[list[str]]) -> str:

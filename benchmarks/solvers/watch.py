@@ -19,14 +19,18 @@ class Watched:
 
 
 def watch(command: list[str], cap: float = float("inf"), marker: Path | None = None) -> Watched:
-    """The clock starts when `marker` appears, or at once if there is none."""
+    """The cap counts from when `marker` was made, or from now if there is none."""
     peaks: dict[int, int] = {}
-    started = time.perf_counter()
+    launched = time.time()
+
+    def elapsed() -> float:
+        if marker is None:
+            return time.time() - launched
+        return time.time() - marker.stat().st_mtime if marker.exists() else 0
+
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         root = psutil.Process(process.pid)
-        while time.perf_counter() - started < cap:
-            if marker and not marker.exists():
-                started = time.perf_counter()
+        while elapsed() <= max(cap, 0):
             with suppress(psutil.Error, OSError, IndexError):
                 for each in (root, *root.children(recursive=True)):
                     status = Path(f"/proc/{each.pid}/status").read_text()
@@ -34,6 +38,6 @@ def watch(command: list[str], cap: float = float("inf"), marker: Path | None = N
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.25)
                 break
-        seconds, capped = time.perf_counter() - started, process.poll() is None
+        seconds, capped = elapsed(), process.poll() is None
         process.terminate()
     return Watched(seconds, sum(peaks.values()), capped, not capped and process.returncode != 0)
