@@ -94,7 +94,7 @@ def orthogonality_bound(ends: Sequence[Stacked]) -> float:
     mixed = sum(map(_times, ends, sketches))
     rows = np.vstack([_transposed_times(vectors, mixed) for vectors in ends]) - np.vstack(sketches)
     bounds = np.linalg.norm(rows, axis=1) / np.sqrt(_chi_squared(SKETCH))
-    cleared = bounds <= ORTHOGONALITY
+    cleared = bounds <= 0.9 * ORTHOGONALITY  # a cache may round the vectors once more
     exact = 0.0 if cleared.all() else orthogonality(ends, np.flatnonzero(~cleared))
     return float(bounds[cleared].max(initial=exact))
 

@@ -57,7 +57,7 @@ def claim_pages(stack: np.ndarray) -> None:
     times as much as a copy into it."""
     if stack.nbytes > 2**26:
         with ThreadPoolExecutor(thread_count()) as pool:
-            pool.map(lambda panel: panel.ravel()[:: PAGESIZE // panel.itemsize].fill(0), stack)
+            list(pool.map(lambda panel: panel.ravel()[:: PAGESIZE // panel.itemsize].fill(0), stack))
 
 
 @cache

@@ -131,7 +131,7 @@ class InversePlan:
     def for_solver(
         self, operator: EndOperator, found: np.ndarray, count: int, caution: int
     ) -> tuple[ShiftInvert, int]:
-        return self.transform, int(1.6 * count) + 5 * WIDTH
+        return self.transform, int(1.6 * count) + 5 * costs.block_width(count)
 
     def for_probe(
         self, operator: EndOperator, found: np.ndarray, threshold: float, bound: float

@@ -22,15 +22,24 @@ RUN = 128
 
 
 def overlap(stack: np.ndarray, others: np.ndarray) -> np.ndarray:
+    _check(stack, others)
     sums = np.zeros((numba.get_num_threads(), len(others), len(stack) * WIDTH, WIDTH))
     _overlap(stack, others, sums)
     return np.hstack(sums.sum(axis=0))
 
 
 def combine(stack: np.ndarray, mix: np.ndarray, out: np.ndarray, add: bool = False) -> None:
+    _check(stack, out)
     blocks = layout.stack_of(mix, stack.dtype).reshape(len(out), len(stack), WIDTH, WIDTH)
     tiles = layout.empty((numba.get_num_threads(), len(out), TILE, WIDTH), out.dtype)
     _combine(stack, blocks, np.asarray(blocks.any(axis=(2, 3))), out, add, tiles)
+
+
+def _check(one: np.ndarray, other: np.ndarray) -> None:
+    """The kernels check no bounds."""
+    assert one.shape[1:] == other.shape[1:]
+    assert one.flags.c_contiguous
+    assert other.flags.c_contiguous
 
 
 @njit(parallel=True, nogil=True, cache=True)
@@ -45,8 +54,8 @@ def _overlap(stack: np.ndarray, others: np.ndarray, sums: np.ndarray) -> None:
                 for q in range(0, len(others), 2):
                     both, target = q + 1 < len(others), ((part * len(others) + q) * panels + p) * WIDTH
                     for j in range(0, WIDTH, height):
-                        columns = (p * n + first) * WIDTH + j, 1, WIDTH, upcoming + j * RUN // WIDTH
-                        one, two = _multiply(stack, columns, others, q * n + first, rows, n if both else 0)
+                        window = (p * n + first) * WIDTH + j, 1, WIDTH, upcoming + j * RUN // WIDTH
+                        one, two = _multiply(stack, window, others, q * n + first, rows, n if both else 0)
                         add_band(sums, target + j, one)
                         if both:
                             add_band(sums, target + panels * WIDTH + j, two)
@@ -68,12 +77,12 @@ def _combine(
             for q in range(0, len(out), 2):
                 both, target = q + 1 < len(out), own + q * TILE
                 for p in range(panels):
-                    if used[q, p] or used[q + both, p]:
+                    if used[q, p] or (both and used[q + 1, p]):
                         upcoming = (p + 1) * n + first if p + 1 < panels else first + rows
                         block, apart = (q * panels + p) * WIDTH, panels * WIDTH if both else 0
                         for i in range(0, whole, height):
-                            band = (p * n + first + i) * WIDTH, WIDTH, 1, upcoming + i
-                            one, two = _multiply(stack, band, blocks, block, WIDTH, apart)
+                            window = (p * n + first + i) * WIDTH, WIDTH, 1, upcoming + i
+                            one, two = _multiply(stack, window, blocks, block, WIDTH, apart)
                             add_band(tiles, target + i, one)
                             if both:
                                 add_band(tiles, target + TILE + i, two)
@@ -93,7 +102,8 @@ def _multiply(
 ) -> tuple[Any, Any]:
     """The bands M·others[row : row + depth] and, unless `apart` is 0, the same so many rows further on.
 
-    M[r, d] is stack.flat[first + r·down + d·across]. As many numbers from the row `upcoming` on are fetched.
+    The window is M[r, d] = stack.flat[first + r·down + d·across], and the row where the next one starts,
+    which is fetched from memory meanwhile.
     """
     first, down, across, upcoming = window
     one = two = zeros(stack)

@@ -1,9 +1,11 @@
 """Block Krylov-Schur on a spectral transform (Stewart 2002; Zhou and Saad 2008).
 
 The transform does most of the work in cheap sparse products, which keeps the basis small. Panels turn the
-orthogonalisation against it into matrix products, and sixteen start vectors find up to sixteen copies of a
+orthogonalisation against it into matrix products, and a block of start vectors finds as many copies of a
 repeated value at once.
 """
+
+from math import ceil
 
 import numpy as np
 
@@ -18,6 +20,8 @@ from storage.errors import SolverError
 SAFETY = 0.6
 """Residuals are only estimated here, so they must be this far under the bound."""
 RESTARTS = 30
+LARGE_BASIS = 1000
+"""From this size on, an early check that fails costs more than the vectors that it might save."""
 
 
 def solve(problem: Problem) -> Stacked:
@@ -26,8 +30,7 @@ def solve(problem: Problem) -> Stacked:
     capacity = _capacity(problem, width)
     identity = f"{transform} {operator.dtype} {width} {capacity} {values_of(operator.locked).tolist()}"
     space = KrylovSpace(operator, transform, width, capacity, Journal(problem.workspace.folder, identity))
-    # An early check that fails costs a large basis more than the vectors that it might save.
-    due, restarts = int((0.95 if problem.basis < 1000 else 1) * problem.basis), 0
+    due, restarts = int(0.95 * problem.basis) if problem.basis < LARGE_BASIS else problem.basis, 0
     while True:
         while space.size < min(due, capacity):
             space.extend()
@@ -46,7 +49,7 @@ def solve(problem: Problem) -> Stacked:
             problem.workspace.clear("*.basis")
             return vectors
         if full:
-            keep = min(-(-(wanted + capacity) // (2 * width)) * width, capacity - 2 * width)
+            keep = min(ceil((wanted + capacity) / 2 / width) * width, capacity - 2 * width)
             space.restart(theta[:keep], y[:, :keep])
             restarts += 1
         # A check costs size³, so it waits for as many vectors as the missing pairs are likely to need.

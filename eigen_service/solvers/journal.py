@@ -1,7 +1,7 @@
 """A checkpoint of a growing Krylov basis.
 
 Pairs converge late and nearly together, so saving only those would lose most of a stopped run. Between
-restarts the basis only grows, and each of its panels is appended to a file once.
+restarts the basis only grows, and each of its blocks is appended to a file once.
 """
 
 import os
@@ -13,7 +13,7 @@ import numpy as np
 import xxhash
 
 Record = tuple[np.ndarray, np.ndarray]
-"""A panel, and the coefficients that were found with it, both contiguous."""
+"""A block, and the coefficients that were found with it, both contiguous."""
 
 DIGEST_BYTES = 16
 INTERVAL = 4.0

@@ -17,8 +17,9 @@ class KrylovSpace:
         self, operator: EndOperator, transform: Transform, width: int, capacity: int, journal: Journal
     ) -> None:
         self.operator, self.kernels, self.transform = operator, operator.kernels, transform
-        self.width, self.journal = width, journal
-        """A block has `width` columns, which fill whole panels."""
+        self.journal = journal
+        self.width = width
+        """The columns of a block, which fill whole panels."""
         self.basis = operator.empty((capacity + width) // WIDTH)
         """V, and W after it."""
         self.projected = np.zeros((capacity + width, capacity))
