@@ -34,7 +34,7 @@ class _RowModel(models.PrimitiveModel):
         super().__init__(manager, row, ir.VectorType(manager.lookup(row.dtype).get_value_type(), WIDTH))
 
 
-def _height(panel_type: types.Array) -> int:
+def _height(panel_type: Any) -> int:
     """The rows that fill eight vector registers, which is what keeps two multipliers busy."""
     register_bits = 512 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 256
     return 8 * register_bits // (WIDTH * panel_type.dtype.bitwidth)
