@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# The Python of .python-version where it is installed, and otherwise the default one, which must be newer.
+WANTED := python$(shell cat .python-version)
+PYTHON ?= $(shell $(WANTED) -c '' 2>/dev/null && echo $(WANTED) || (cd / && python3 -c 'import sys; print(sys.executable)'))
 BIN := .venv/bin
 # Test processes share the cores, so their idle threads must sleep and not spin.
 PATIENT := OMP_WAIT_POLICY=passive GOMP_SPINCOUNT=0 OPENBLAS_THREAD_TIMEOUT=4
@@ -7,9 +9,10 @@ PATIENT := OMP_WAIT_POLICY=passive GOMP_SPINCOUNT=0 OPENBLAS_THREAD_TIMEOUT=4
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+.venv/installed: pyproject.toml .python-version
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("This needs Python 3.14 or newer: make PYTHON=PATH")'
+	$(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null || $(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet --upgrade --editable '.[dev]'
 	touch $@
 
 # Programs for the tests of the S3 cache and of docker/, which are skipped without them. Needs micromamba.
@@ -33,12 +36,14 @@ lint: install
 test: lint
 	$(PATIENT) $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-# The conda-forge environment with SLEPc and MPI, on a newer Python and Zarr. Needs micromamba.
+# The conda-forge environment with SLEPc and MPI, and each library at its floor in pyproject.toml. Needs micromamba.
 .conda/installed: environment.yml pyproject.toml
 	micromamba create --yes --quiet --prefix '$(CURDIR)/$(@D)' --file environment.yml
-	.conda/bin/pip install --quiet --editable . hypothesis pytest
+	sed -nE 's/^    "([a-z0-9-]+)>=([0-9.]+).*/\1==\2.*/p' pyproject.toml > .conda/floors.txt
+	.conda/bin/pip install --quiet --constraint .conda/floors.txt --editable . hypothesis pytest
 	touch $@
 
 test-slepc: .conda/installed
-	$(PATIENT) .conda/bin/pytest tests/solver/test_command.py tests/storage/test_store.py tests/storage/test_fixture.py
+	$(PATIENT) .conda/bin/pytest tests/solver/test_command.py tests/storage/test_store.py tests/storage/test_fixture.py \
+		tests/trainer/test_fit.py tests/trainer/test_ppgnn.py
 	$(PATIENT) EIGEN_TEST_SLEPC=1 .conda/bin/pytest tests/solver -m slepc

@@ -3,7 +3,7 @@ name: eigen-service
 channels:
   - conda-forge
 dependencies:
-  - python>=3.12,<3.14
+  - python=3.14
   - petsc=3.26=real*
   - petsc4py
   - slepc4py

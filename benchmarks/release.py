@@ -50,7 +50,7 @@ def install(source: str | Path, folder: Path, full: bool) -> Path:
         # This path is searched last, and the .pth file of an editable install in it is not read.
         own = Path(sysconfig.get_path("purelib", "venv", {"base": str(environment)}))
         (own / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    choices = ["--constraint", str(ROOT / "constraints.txt")] if full else ["--ignore-installed"]
+    choices = [] if full else ["--ignore-installed"]
     run(python, "-m", "pip", "install", *pip_options(full), *choices, source, folder=folder)
     for package in PACKAGES:
         origin = run(python, "-c", f"import {package}; print({package}.__file__)", folder=folder).strip()

@@ -1,12 +1,9 @@
 # The trainer. PyPI's PyTorch for Linux brings its CUDA libraries, so the host needs only the driver.
-FROM python:3.12-slim-bookworm
-
-COPY constraints.txt /src/
-RUN pip install --no-cache-dir --requirement /src/constraints.txt
+FROM python:3.14-slim-trixie
 
 COPY . /src
 # Named volumes take their owner from these folders.
-RUN pip install --no-cache-dir --constraint /src/constraints.txt /src \
+RUN pip install --no-cache-dir /src \
     && useradd --uid 10001 --create-home trainer \
     && install -d -o trainer -g trainer /var/cache/eigen /work
 

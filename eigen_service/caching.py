@@ -91,7 +91,7 @@ def _solve(graph: Graph, request: Request, workspace: Workspace | None, start: F
         solution = where_numba_works(
             partial(solve, graph, request, workspace, start=start.spectrum if start else None)
         )
-    except (DamagedError, RemoteError):
+    except DamagedError, RemoteError:
         if start is None:
             raise
         # Another worker reads the entry afresh, and may not reach it, or find it pruned.

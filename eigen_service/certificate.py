@@ -91,7 +91,7 @@ def orthogonality_bound(ends: Sequence[Stacked]) -> float:
         return orthogonality(ends)
     rng = np.random.default_rng(0)
     sketches = [rng.standard_normal((vectors.columns, SKETCH)) for vectors in ends]
-    mixed = sum(map(_times, ends, sketches))
+    mixed = sum(map(_times, ends, sketches, strict=True))
     rows = np.vstack([_transposed_times(vectors, mixed) for vectors in ends]) - np.vstack(sketches)
     bounds = np.linalg.norm(rows, axis=1) / np.sqrt(_chi_squared(SKETCH))
     cleared = bounds <= 0.9 * ORTHOGONALITY  # a cache may round the vectors once more

@@ -5,12 +5,9 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from storage.errors import ResourceError
-
-Input = TypeVar("Input")
-Output = TypeVar("Output")
 
 
 def current_worker() -> Any:
@@ -23,7 +20,7 @@ def current_worker() -> Any:
     return None
 
 
-def run_tasks(function: Callable[[Input], Output], inputs: Sequence[Input]) -> list[Output]:
+def run_tasks[Input, Output](function: Callable[[Input], Output], inputs: Sequence[Input]) -> list[Output]:
     """One task for each input: on the cluster if this is itself a task there, and otherwise in turn."""
     import dask
     from dask.local import get_sync
@@ -41,7 +38,9 @@ def run_tasks(function: Callable[[Input], Output], inputs: Sequence[Input]) -> l
         return client.gather(client.compute(tasks))
 
 
-def run_on(address: str, function: Callable[[Input], Output], inputs: Sequence[Input]) -> Iterator[Output]:
+def run_on[Input, Output](
+    address: str, function: Callable[[Input], Output], inputs: Sequence[Input]
+) -> Iterator[Output]:
     """Send one task for each input to a scheduler, and yield their results in order.
 
     Each task holds a whole graph, so no more of them are under way than there are workers.

@@ -11,11 +11,9 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, cast
 
 from storage.errors import ResourceError
-
-Result = TypeVar("Result")
 
 
 class _Deputy:
@@ -25,7 +23,7 @@ class _Deputy:
         self._process: subprocess.Popen | None = None
         self._turn = threading.Lock()
 
-    def call(self, function: Callable[[], Result]) -> Result:
+    def call[Result](self, function: Callable[[], Result]) -> Result:
         with self._turn:
             # It is taken for the call, so that the answer to an interrupted one is never read as the next's.
             process, self._process = self._process or self._start(), None
@@ -55,7 +53,7 @@ class _Deputy:
 _deputy: _Deputy | None = None
 
 
-def where_numba_works(function: Callable[[], Result]) -> Result:
+def where_numba_works[Result](function: Callable[[], Result]) -> Result:
     """Call a function that can be pickled: here if possible, and otherwise in another process."""
     return _deputy.call(function) if _deputy else function()
 

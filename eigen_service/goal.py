@@ -19,7 +19,7 @@ class Goal:
     rivals: np.ndarray
     """The values known from everywhere else, descending."""
 
-    def joined(self, *values: np.ndarray) -> "Goal":
+    def joined(self, *values: np.ndarray) -> Goal:
         return Goal(self.k, self.tol, descending(self.rivals, *values))
 
     @property

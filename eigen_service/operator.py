@@ -41,7 +41,7 @@ class EndOperator:
                 known[vectors] = self.kernels.upload(vectors.open(self.dtype))
             self._stacks[vectors] = known[vectors]
 
-    def in_precision(self, dtype: np.dtype) -> "EndOperator":
+    def in_precision(self, dtype: np.dtype) -> EndOperator:
         other = EndOperator(self.matrix, self.sign, dtype, self.kernels, self.rng)
         other.lock(self.locked)
         return other

@@ -20,7 +20,7 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.columns)
 
-    def where(self, keep: np.ndarray) -> "Pairs":
+    def where(self, keep: np.ndarray) -> Pairs:
         """A subset that shares the vectors."""
         return Pairs(self.vectors, self.columns[keep], self.values[keep], self.residuals[keep])
 

@@ -1,26 +1,30 @@
 """Laplacian positional encodings as a PyTorch Geometric transform."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from torch_geometric.data import Data
-from torch_geometric.transforms import BaseTransform
-from torch_geometric.transforms.add_positional_encoding import add_node_attr
 
 from eigen_service import tiny
 from eigen_service.api import eigenpairs, errors_for_python
 from eigen_service.request import Request
 from storage.adjacency import Merge
 from storage.errors import InputError
+from storage.libraries import pyg
 from storage.readers.objects import edges_only
 from storage.spectrum import SMALLEST_BOUND
+
+if TYPE_CHECKING:
+    from torch_geometric import transforms
+    from torch_geometric.data import Data
+else:
+    transforms, Data = pyg().transforms, pyg().data.Data
 
 ARPACK_TUNING = {"maxiter", "ncv", "v0"}
 
 
-class AddLaplacianEigenvectorPE(BaseTransform):
+class AddLaplacianEigenvectorPE(transforms.BaseTransform):
     """Takes the place of PyG's transform of this name. docs/python.md lists the differences.
 
     Adds the eigenvectors 2 … k + 1 of L = I - D^-1/2 A D^-1/2, from the smallest eigenvalue up. None is
@@ -61,7 +65,8 @@ class AddLaplacianEigenvectorPE(BaseTransform):
         weights = data.edge_weight
         weighted = weights is not None and weights.is_floating_point()
         dtype = weights.dtype if weighted else torch.get_default_dtype()
-        return add_node_attr(data, torch.from_numpy(encoding).to(dtype), self.attr_name)
+        columns = torch.from_numpy(encoding).to(dtype)
+        return transforms.add_positional_encoding.add_node_attr(data, columns, self.attr_name)
 
     def _first_vectors(self, data: Data) -> np.ndarray:
         """L = I - Ã for the operator `sym`, also at isolated nodes, where PyG's L has a 1 and Ã a 0."""

@@ -33,7 +33,7 @@ class Ranking:
     values: np.ndarray
 
     @classmethod
-    def of(cls, sources: Sequence[Source], side: Side) -> "Ranking":
+    def of(cls, sources: Sequence[Source], side: Side) -> Ranking:
         """The bottom's order is the exact reverse of the top's, ties included, so where the two ends meet
         in an eigenspace they take different vectors of it."""
         values = np.concatenate([source.values for source in sources])
@@ -43,7 +43,7 @@ class Ranking:
         order = np.argsort(-values, kind="stable")
         return cls(sources, owners, indices, values)[order if side == "top" else order[::-1]]
 
-    def __getitem__(self, at: slice | np.ndarray) -> "Ranking":
+    def __getitem__(self, at: slice | np.ndarray) -> Ranking:
         return Ranking(self.sources, self.owners[at], self.indices[at], self.values[at])
 
     def __len__(self) -> int:
@@ -54,7 +54,7 @@ class Ranking:
         places = [np.flatnonzero(self.owners == owner) for owner in np.unique(self.owners)]
         return [(self.sources[self.owners[at[0]]], at, self.indices[at]) for at in places]
 
-    def without(self, taken: "Ranking") -> "Ranking":
+    def without(self, taken: Ranking) -> Ranking:
         keep = np.ones(len(self), bool)
         for source, _, indices in taken.groups():
             if source in self.sources:

@@ -21,7 +21,7 @@ class Request:
     """`k` pairs at each end of an operator's spectrum, and the means to find them."""
 
     k: int
-    operator: "Operator" = "gcn"
+    operator: Operator = "gcn"
     tol: float = 1e-5
     solver: str = "auto"
     device: str = "cpu"
@@ -30,7 +30,7 @@ class Request:
     ranks: int | None = None
     """MPI ranks for SLEPc. None runs it in this process."""
     launcher: str = "mpiexec"
-    sides: "Sides" = ("top", "bottom")
+    sides: Sides = ("top", "bottom")
 
     def __post_init__(self) -> None:
         for name, kind in (("k", Integral), ("tol", Real), ("memory", Real), ("ranks", Integral)):

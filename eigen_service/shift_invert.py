@@ -32,7 +32,7 @@ class ShiftInvert:
     floor = 0.0
 
     @classmethod
-    def at(cls, sigma: float, operator: EndOperator, elimination: Elimination) -> "ShiftInvert | None":
+    def at(cls, sigma: float, operator: EndOperator, elimination: Elimination) -> ShiftInvert | None:
         """None if an eigenvalue lies above σ, which by Sylvester's law shows as a negative pivot."""
         matrix, order = operator.matrix, elimination.order
         starts = np.append(0, np.cumsum(elimination.counts))

@@ -43,7 +43,7 @@ class Chebyshev:
     floor = 1.01
 
     @classmethod
-    def within(cls, low: float, cut: float, degree: float, *limits: tuple[float, float]) -> "Chebyshev":
+    def within(cls, low: float, cut: float, degree: float, *limits: tuple[float, float]) -> Chebyshev:
         """The highest degree up to `degree` that keeps f(λ) ≤ gain for each (λ, gain) of `limits`."""
         line = cls(min(low, cut - 0.1), cut, 1)
         for value, gain in limits:

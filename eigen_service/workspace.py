@@ -35,10 +35,10 @@ class Workspace:
     """A folder that every worker of the job can reach, or None to keep everything in memory."""
 
     folder: Path | None = None
-    _children: dict[str, "Workspace"] = field(default_factory=dict, repr=False)
+    _children: dict[str, Workspace] = field(default_factory=dict, repr=False)
     _kept: list[Kept] = field(default_factory=list, repr=False)
 
-    def child(self, name: str) -> "Workspace":
+    def child(self, name: str) -> Workspace:
         if self.folder is None:
             return self._children.setdefault(name, Workspace())
         (self.folder / name).mkdir(exist_ok=True)
@@ -102,7 +102,7 @@ class Workspace:
             stacks = [Stacked(self.folder / name, int(name.split(".")[1])) for name in index]
             for vectors in stacks:
                 vectors.open()
-        except (OSError, ValueError, EOFError):
+        except OSError, ValueError, EOFError:
             return []
         return [(vectors, np.array(columns)) for vectors, columns in zip(stacks, index.values(), strict=True)]
 
@@ -141,7 +141,7 @@ def drop_forgotten(max_seconds: float | None = None, dry_run: bool = False) -> l
     oldest, dropped = time.time() - (RESUMABLE_SECONDS if max_seconds is None else max_seconds), []
     for root in (user_cache() / URL_WORK).glob(".*.work"):
         with suppress(OSError, ValueError):  # a job is running there, or has just cleared up
-            if max(path.stat().st_mtime for path in root.glob("*/**")) < oldest:
+            if max(path.stat().st_mtime for path in root.glob("*/**/")) < oldest:
                 with FileLock(root / "lock", timeout=0) as lock:
                     if not dry_run:
                         _remove(root, lock)

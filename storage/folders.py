@@ -2,7 +2,6 @@
 
 import errno
 import hashlib
-import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,13 +18,13 @@ def expand_home(path: Path | str) -> Path:
 
 
 def real_path(path: Path) -> Path:
-    """`Path.resolve`, which meets a loop of links with a RuntimeError or, from Python 3.13, with silence."""
+    """`Path.resolve`, which passes over a loop of links in silence."""
     try:
         path.stat()
     except OSError as error:
         if error.errno == errno.ELOOP:
             raise InputError(f"{path} leads into a loop of symbolic links. Remove or correct them.") from None
-    return Path(os.path.realpath(path))
+    return path.resolve()
 
 
 def user_cache() -> Path:

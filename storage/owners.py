@@ -59,7 +59,7 @@ class Owner:
 def user_name() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except KeyError, OSError:  # a container's user may have no name
         return f"uid{os.getuid()}"
 
 

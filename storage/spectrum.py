@@ -76,7 +76,7 @@ class Spectrum:
         ends: Mapping[Side, End],
         certificate: Certificate,
         solvers: tuple[str, ...],
-    ) -> "Spectrum":
+    ) -> Spectrum:
         """A spectrum of one end or both."""
         nodes = next(iter(ends.values())).vectors.shape[0]
         unasked = End(np.empty(0), np.empty((nodes, 0), np.float32), np.empty(0), tol, None)

@@ -84,7 +84,7 @@ def progress(label: str, total: float | None = None) -> Iterator[Callable[[float
 
 
 @cache
-def _display() -> "Progress":
+def _display() -> Progress:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 

@@ -25,7 +25,7 @@ class Band:
     """The lowest and the highest value that count as one of these eigenvalues."""
 
     @classmethod
-    def of(cls, columns: np.ndarray, values: np.ndarray, gaps: np.ndarray, bound: float) -> "Band":
+    def of(cls, columns: np.ndarray, values: np.ndarray, gaps: np.ndarray, bound: float) -> Band:
         sizes = np.diff(gaps)
         space = np.repeat(np.arange(len(sizes)), sizes)
         limits = (values.min(initial=np.inf) - bound, values.max(initial=-np.inf) + bound)

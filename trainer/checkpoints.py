@@ -49,7 +49,7 @@ class Origin:
     feature_names: Sequence[str] = ()
 
     @classmethod
-    def of(cls, store: Store) -> "Origin":
+    def of(cls, store: Store) -> Origin:
         graph, operator, x = store.graph, store.spectrum.operator, node_features(store)
         names = None if graph.class_names is None else graph.class_names.tolist()
         vectors = None if has_features(store) else xxhash.xxh3_128_hexdigest(np.ascontiguousarray(x).data)
@@ -108,7 +108,7 @@ class Checkpoint:
             partial.write_bytes(safetensors.torch.save(on_host, {_KEY: json.dumps(about)}))
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
+    def read(cls, path: Path) -> Checkpoint:
         try:
             with safetensors.safe_open(path, "pt") as file:
                 about = json.loads(file.metadata()[_KEY])

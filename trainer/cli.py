@@ -242,7 +242,7 @@ def _read_input(
     epochs: int | None,
     splits: list[int] | None,
     **options: Any,
-) -> tuple["Store", "Config"]:
+) -> tuple[Store, Config]:
     """The store and the configuration, checked as far as they can be without torch."""
     from storage.store import open_store
     from trainer.checks import trainable_splits

@@ -55,10 +55,10 @@ class Config:
                 raise InputError(f"{name} must be {valid.description}, not {value!r}.")
 
     @classmethod
-    def read(cls, path: Path) -> "Config":
+    def read(cls, path: Path) -> Config:
         return cls(**read_entries(path))
 
-    def overridden(self, settings: Mapping[str, Any], **options: Any) -> "Config":
+    def overridden(self, settings: Mapping[str, Any], **options: Any) -> Config:
         """With these settings on every split, and those of the options that are not None."""
         per_split = {
             split: {name: value for name, value in own.items() if name not in settings}

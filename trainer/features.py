@@ -1,7 +1,6 @@
 """What a model takes in: the store's node features, or its eigenvectors where it has none."""
 
 import math
-from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,7 +10,7 @@ from storage.store import Store
 MOST_VECTORS = 256
 """Per end. Unlike U, features are copied into memory. A fit's k has no say, so that all fits share them."""
 
-Matrix: TypeAlias = np.ndarray | sp.csr_array
+type Matrix = np.ndarray | sp.csr_array
 
 
 def has_features(store: Store) -> bool:

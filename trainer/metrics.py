@@ -18,7 +18,7 @@ class Targets:
     """(S, m), and -1 for padding."""
 
     @classmethod
-    def of(cls, masks: np.ndarray, labels: np.ndarray, device: torch.device) -> "Targets":
+    def of(cls, masks: np.ndarray, labels: np.ndarray, device: torch.device) -> Targets:
         masks = masks & (labels >= 0)
         nodes = np.argsort(~masks, axis=1, kind="stable")[:, : max(1, masks.sum(axis=1).max())]
         known = np.where(np.take_along_axis(masks, nodes, axis=1), labels[nodes], -1)

@@ -1,7 +1,5 @@
 """The piece-wise filter and the Clenshaw layers as plain modules, for models and loops of your own."""
 
-from typing import TypeAlias
-
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -21,7 +19,7 @@ from trainer.settings import DEPTH, POSITIVE, RATE, one_of, whole
 
 __all__ = ["ClenshawConv", "PiecewiseFilter"]
 
-Edges: TypeAlias = Tensor | np.ndarray | sp.sparray | sp.spmatrix
+type Edges = Tensor | np.ndarray | sp.sparray | sp.spmatrix
 
 
 class PiecewiseFilter(nn.Module):
@@ -123,7 +121,11 @@ class ClenshawConv(nn.Module):
                 f"not {tuple(x.shape)} {x.dtype} on {x.device}."
             )
         key, edges = (len(x), x.device, x.dtype), _listed(len(x), edge_index, edge_weight)
-        if not (self._last and self._last[0] == key and all(map(np.array_equal, self._last[1], edges))):
+        if not (
+            self._last
+            and self._last[0] == key
+            and all(map(np.array_equal, self._last[1], edges, strict=True))
+        ):
             operator = _operator(len(x), *edges)
             with torch.inference_mode(False):  # or it could not serve a later training step
                 placed = Sparse.of(operator, Placement(x.device, x.dtype), symmetric=True)

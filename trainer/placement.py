@@ -19,7 +19,7 @@ class Placement:
     """Whether small steps may be replayed as CUDA graphs."""
 
     @classmethod
-    def named(cls, name: str = "auto", graphs: bool = True) -> "Placement":
+    def named(cls, name: str = "auto", graphs: bool = True) -> Placement:
         """From --device: auto, cpu, cuda or cuda:N."""
         if not (match := re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", name)):
             raise InputError(f"There is no device {name!r}. Choose from: auto, cpu, cuda, cuda:N.")

@@ -42,7 +42,7 @@ def choose_checkpoint(source: Path, split: int | None = None) -> Checkpoint:
     return max(wanted, key=lambda each: each.val_score)
 
 
-def predict(checkpoint: Checkpoint, store: Store | None, placement: Placement) -> "pa.Table":
+def predict(checkpoint: Checkpoint, store: Store | None, placement: Placement) -> pa.Table:
     """The store defaults to the one trained on."""
     store = store or checkpoint.origin.open()
     k = checkpoint.spec.settings.k or 0
@@ -54,7 +54,7 @@ def predict(checkpoint: Checkpoint, store: Store | None, placement: Placement) -
     return prediction_table(store.graph, checkpoint.origin.class_names, z)
 
 
-def prediction_table(graph: Graph, class_names: list[str] | None, z: Tensor) -> "pa.Table":
+def prediction_table(graph: Graph, class_names: list[str] | None, z: Tensor) -> pa.Table:
     """Columns id, class, and p_NAME for each class, from (n, C) logits."""
     import pyarrow as pa
 

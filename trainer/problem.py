@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from storage.graph import Operator
 from storage.store import Store
@@ -15,8 +15,6 @@ from trainer.placement import Placement
 
 SPARSE_BELOW = 0.25
 """The share of non-zeros under which a sparse product beats a dense one."""
-
-T = TypeVar("T")
 
 
 class Problem:
@@ -43,7 +41,7 @@ class Problem:
         """Either operator, whichever the store's eigenpairs belong to."""
         return self.once(_operator, name)
 
-    def once(self, make: Callable[..., T], *arguments: Hashable) -> T:
+    def once[T](self, make: Callable[..., T], *arguments: Hashable) -> T:
         """`make(problem, *arguments)`, kept for all the fits that ask for it."""
         if (key := (make, *arguments)) not in self._made:
             self._made[key] = make(self, *arguments)

@@ -34,7 +34,7 @@ class RunResult:
     split_protocol: str = "published"
 
     @classmethod
-    def read(cls, path: Path) -> "RunResult":
+    def read(cls, path: Path) -> RunResult:
         table = read_table(path)
         check_version(table.get("format_version"), path)
         known: dict[str, Any] = {each.name: table[each.name] for each in fields(cls) if each.name in table}

@@ -96,7 +96,7 @@ def _new_fits(problem: Problem, config: Config) -> list[Fit]:
     return [Fit(problem, spec) for spec in specs]
 
 
-def _batches(problem: Problem, fits: Sequence[Fit]) -> Generator[list[Fit], None, None]:
+def _batches(problem: Problem, fits: Sequence[Fit]) -> Generator[list[Fit]]:
     """The loop, with its progress and warnings. A fit that has stopped is yielded once more, then freed."""
     with progress(f"Training on {problem.placement.device}", total=len(fits)) as show:
         for batch in train(problem, fits):

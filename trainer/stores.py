@@ -90,7 +90,7 @@ class _Tiled:
     array: np.ndarray
 
     @classmethod
-    def of(cls, end: End) -> "_Tiled":
+    def of(cls, end: End) -> _Tiled:
         return cls(np.ascontiguousarray(end.vectors[:, :]))
 
     @property

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 SUFFIXES = (".csv", ".parquet")
 
 
-def write_table(table: "pa.Table", path: Path) -> None:
+def write_table(table: pa.Table, path: Path) -> None:
     import pyarrow.csv
     import pyarrow.parquet
 
@@ -23,7 +23,7 @@ def write_table(table: "pa.Table", path: Path) -> None:
             pyarrow.csv.write_csv(_without_formulas(table), partial)
 
 
-def _without_formulas(table: "pa.Table") -> "pa.Table":
+def _without_formulas(table: pa.Table) -> pa.Table:
     """A spreadsheet runs text that starts like a formula, even in quotes, unless an apostrophe leads.
 
     A signed number, such as the class -1, is no formula.

@@ -29,11 +29,11 @@ BestModel = Callable[[Problem, FitSpec], Model]
 class Trained:
     config: Config
     result: RunResult
-    curves: "pd.DataFrame"
+    curves: pd.DataFrame
     best_model: BestModel
 
     @classmethod
-    def read(cls, folder: Path) -> "Trained":
+    def read(cls, folder: Path) -> Trained:
         import pandas as pd
 
         result = RunResult.read(folder / folders.RESULT)

@@ -25,7 +25,7 @@ class Budget:
     splits: int | None = None
     epochs: int | None = None
 
-    def spent_on(self, cell: Cell) -> "Budget":
+    def spent_on(self, cell: Cell) -> Budget:
         """Without what only a search uses, where there is none."""
         return (
             self if cell.settings == "tuned" else replace(self, trials=0, per_split=False, tuning_splits=None)

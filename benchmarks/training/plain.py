@@ -133,7 +133,7 @@ class PlainClenshaw(_Plain):
     def build(self, model: Model) -> None:
         self.x, self.theta = F.normalize(self.x, p=1), model.layers.theta.tolist()
         self.first, self.head = (_linear(layer.weight, layer.bias) for layer in (model.first, model.head))
-        self.layers = nn.ModuleList(map(_linear, model.layers.weight, model.layers.bias))
+        self.layers = nn.ModuleList(map(_linear, model.layers.weight, model.layers.bias, strict=True))
         self.alpha = _own(model.layers.alpha)
 
     def forward(self) -> Tensor:

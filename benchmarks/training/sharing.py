@@ -31,7 +31,7 @@ class Usage(NamedTuple):
     anonymous: int
 
     @classmethod
-    def of(cls, process: psutil.Process, store: Path) -> "Usage":
+    def of(cls, process: psutil.Process, store: Path) -> Usage:
         maps = process.memory_maps()
         u = [each for each in maps if each.path.startswith(f"{store}/") and "/vectors/" in each.path]
         return cls(sum(m.rss for m in u), sum(m.pss for m in u), sum(m.anonymous for m in maps))

@@ -96,7 +96,7 @@ def verify(cache: str | None, as_json: bool) -> None:
         )
 
 
-def _existing(address: str | None) -> "Cache":
+def _existing(address: str | None) -> Cache:
     """A mistyped address must not pass for an empty cache. Only a folder can be known not to exist, and
     that of EIGEN_CACHE may be waiting for its first entry."""
     from storage.cache import open_cache
@@ -115,7 +115,7 @@ def _verb(dry_run: bool) -> str:
     return "Would remove" if dry_run else "Removed"
 
 
-def _remove(findings: Sequence["Finding"], dry_run: bool, as_json: bool) -> None:
+def _remove(findings: Sequence[Finding], dry_run: bool, as_json: bool) -> None:
     from storage.cache import upkeep
 
     rows: dict[Finding, dict[str, Any]] = {
@@ -150,7 +150,7 @@ def _columns(row: dict[str, Any]) -> dict[str, Any]:
 def _table(rows: list[dict[str, Any]]) -> str:
     lines = [list(rows[0]), *(["-" if cell is None else str(cell) for cell in row.values()] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return "\n".join("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines)
 
 
 def _entries(number: int) -> str:

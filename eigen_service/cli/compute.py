@@ -81,13 +81,13 @@ def compute(
         click.echo((_as_json if as_json else _as_text)(str(store), outcome))
 
 
-def _as_json(store: str, outcome: "Outcome") -> str:
+def _as_json(store: str, outcome: Outcome) -> str:
     solver = "+".join(outcome.summary["solvers"])
     headline = {"store": store, "solver": solver, "seconds": outcome.seconds, "cache": outcome.cache}
     return json.dumps({**outcome.summary, **headline})
 
 
-def _as_text(store: str, outcome: "Outcome") -> str:
+def _as_text(store: str, outcome: Outcome) -> str:
     written = f"written in {outcome.seconds:.1f} s{HOW.get(outcome.cache, '')}"
     return describe(
         f"{store}: {written if outcome.written else 'already holds this result'}", outcome.summary

@@ -25,7 +25,7 @@ def overlap(stack: np.ndarray, others: np.ndarray) -> np.ndarray:
     _check(stack, others)
     sums = np.zeros((numba.get_num_threads(), len(others), len(stack) * WIDTH, WIDTH))
     _overlap(stack, others, sums)
-    return np.hstack(sums.sum(axis=0))
+    return np.hstack(list(sums.sum(axis=0)))
 
 
 def combine(stack: np.ndarray, mix: np.ndarray, out: np.ndarray, add: bool = False) -> None:

@@ -79,7 +79,7 @@ def _transfer(url: str, file: Path) -> bool:
                     out.write(block)
                     report(out.tell())
             return size in (None, out.tell())
-    except (http.client.HTTPException, ConnectionResetError, TimeoutError):
+    except http.client.HTTPException, ConnectionResetError, TimeoutError:
         return False
 
 

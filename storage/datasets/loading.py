@@ -48,7 +48,7 @@ def _load(name: str, source: Source, folder: Path) -> Graph:
     try:
         with progress(f"Converting {name}"):
             graph = replace(source.read(folder), name=name, metric=source.metric)
-    except (MemoryError, ImportError):
+    except MemoryError, ImportError, ResourceError:
         raise
     except Exception as error:  # third-party parsers fail in ways of their own on a bad file
         cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__

@@ -15,6 +15,7 @@ import numpy as np
 from storage.datasets.integrity import is_whole
 from storage.datasets.source import Source, labelled_graph
 from storage.graph import Graph, Splits
+from storage.libraries import pyg
 from storage.splits import by_share, per_class
 
 GEOM_GCN = "https://raw.githubusercontent.com/graphdml-uiuc-jlu/geom-gcn/master"
@@ -51,13 +52,11 @@ class Parser:
         if not all(is_whole(folder / name) for name in self.files):
             raise ValueError("a file is incomplete")
         with tempfile.TemporaryDirectory() as root, warnings.catch_warnings(action="ignore"):
-            from torch_geometric import datasets
-
             link = Path(root, self.raw_dir)
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(folder.resolve())
             with redirect_stderr(io.StringIO()):  # "Processing..."
-                data = getattr(datasets, self.dataset)(root, **self.options)[0]
+                data = getattr(pyg().datasets, self.dataset)(root, **self.options)[0]
         labels = data.y.numpy()
         splits = _published_splits(data) if "train_mask" in data else self.draw_splits(labels)
         return labelled_graph(data.edge_index.numpy(), data.x.numpy(), labels, splits)

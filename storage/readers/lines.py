@@ -40,7 +40,7 @@ class Block:
     comments: list[Line]
 
     def head(self, count: int | None = None) -> list[Line]:
-        return list(map(Line, self.numbers[:count].tolist(), self.rows[:count].to_pylist()))
+        return list(map(Line, self.numbers[:count].tolist(), self.rows[:count].to_pylist(), strict=True))
 
     def without(self, count: int) -> Self:
         return replace(self, numbers=self.numbers[count:], rows=self.rows[count:])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,7 +11,7 @@ from storage.adjacency import check_size
 from storage.errors import InputError
 from storage.readers.opening import one_line, open_bytes, suffix
 
-Matrix: TypeAlias = np.ndarray | sp.coo_array
+type Matrix = np.ndarray | sp.coo_array
 
 
 def _load_npz(file: IO[bytes]) -> Any:

@@ -43,7 +43,7 @@ class Grid:
     def cover(self, region: Region | None = None) -> Iterator[tuple[str, Region, Region]]:
         """Each chunk that meets `region`: its key, and their overlap as placed in the array and the chunk."""
         region = region or tuple(slice(0, length) for length in self.shape)
-        for overlaps in itertools.product(*map(_overlaps, region, self.chunk)):
+        for overlaps in itertools.product(*map(_overlaps, region, self.chunk, strict=True)):
             index, in_array, in_chunk = zip(*overlaps, strict=True)
             yield "/".join(["c", *map(str, index)]), in_array, in_chunk
 

@@ -6,15 +6,13 @@ import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext, suppress
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from storage.places import Place
 from storage.places.base import PARALLEL_TRANSFERS
 from storage.store.manifest import Attributes, damaged, file_entry
-
-Found = TypeVar("Found")
 
 
 class CheckedFiles:
@@ -73,7 +71,7 @@ class CheckedFiles:
     def _open(self, name: str) -> BinaryIO:
         return self._find(name, self.root.open)
 
-    def _find(self, name: str, get: Callable[[str], Found]) -> Found:
+    def _find[Found](self, name: str, get: Callable[[str], Found]) -> Found:
         """While an upload replaces a store, a new file is in the staging area, and then in its place."""
         for candidate in (f"{self._staged}/{name}", name) if self._staged else (name,):
             with suppress(FileNotFoundError):

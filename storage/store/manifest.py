@@ -52,7 +52,7 @@ def read_attributes(root: Place) -> Attributes:
         found = (document["zarr_format"], document["node_type"], attributes.pop("checksum"))
     except FileNotFoundError:
         raise damaged(root, METADATA, "is missing") from None
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         raise damaged(root, METADATA, "cannot be parsed") from None
     if found != (3, "group", _checksum(attributes)):
         raise damaged(root, METADATA, "fails its checksum")

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 import torch
 from optuna.trial import TrialState
 
+from storage import libraries
 from storage.errors import InputError, ResourceError, StoreError
 from storage.graph import undirected
 from storage.store import open_store
@@ -298,6 +299,8 @@ def test_a_trial_that_is_too_large_fails_alone(problem):
 
 
 def test_only_building_a_model_with_its_layers_imports_pyg(problem, monkeypatch):
+    libraries.pyg.cache_clear()
+    libraries.pyg_layers.cache_clear()
     for module in {"torch_geometric", *(name for name in sys.modules if name.startswith("torch_geometric."))}:
         monkeypatch.setitem(sys.modules, module, None)
     for file in Path(models.__file__).parent.glob("*.py"):

@@ -54,7 +54,7 @@ class Layout:
     columns: int
 
     @classmethod
-    def of(cls, spectrum: Spectrum, k: int) -> "Layout":
+    def of(cls, spectrum: Spectrum, k: int) -> Layout:
         tiles, offsets = [], [0]
         for end in spectrum.ends.values():
             for rows, columns, view in cast(MappedVectors, end.vectors).tiles(k):

@@ -30,7 +30,7 @@ class Sparse:
     """The transpose's indptr and indices, and where its values lie among ours. None if symmetric."""
 
     @classmethod
-    def of(cls, matrix: sp.csr_array, placement: Placement, symmetric: bool = False) -> "Sparse":
+    def of(cls, matrix: sp.csr_array, placement: Placement, symmetric: bool = False) -> Sparse:
         index = torch.int32 if max(matrix.nnz, *matrix.shape) < 2**31 else torch.int64
 
         def place(array: np.ndarray, dtype: torch.dtype = index) -> Tensor:
@@ -49,7 +49,7 @@ class Sparse:
     def parts(self) -> tuple[Tensor, Tensor, Tensor]:
         return self.indptr, self.indices, self.values
 
-    def with_values(self, values: Tensor) -> "Sparse":
+    def with_values(self, values: Tensor) -> Sparse:
         return replace(self, values=values)
 
     def times(self, dense: Tensor, bias: Tensor | None = None) -> Tensor:

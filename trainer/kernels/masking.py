@@ -22,7 +22,7 @@ class Mask(NamedTuple):
     key: int
 
     @classmethod
-    def draw(cls, rate: float) -> "Mask":
+    def draw(cls, rate: float) -> Mask:
         """Takes one number from torch's generator, unless there is nothing to drop."""
         return cls(int(rate * 2**32), 1 / (1 - rate), int(torch.randint(2**63 - 1, ())) if rate else 0)
 

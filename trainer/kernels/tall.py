@@ -41,7 +41,7 @@ class RowLists:
     """(S, n + 1) int32: how many of them precede each row."""
 
     @classmethod
-    def of(cls, masks: np.ndarray) -> "RowLists":
+    def of(cls, masks: np.ndarray) -> RowLists:
         index = np.pad(np.argsort(~masks, axis=1, kind="stable"), ((0, 0), (0, 2 * BLOCK)))
         before = np.pad(masks.cumsum(axis=1), ((0, 0), (1, 0)))
         return cls(index.astype(np.int32), before.astype(np.int32))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from storage.libraries import pyg_layers
 from trainer.layers import Features
 from trainer.models.base import LINEAR_SPACE, Footprint, Model
 from trainer.models.feeding import Operand, fed
@@ -26,11 +27,9 @@ class ARMA(Model):
     space = LINEAR_SPACE | {"stacks": {"low": 1, "high": 10}, "layers": {"low": 1, "high": 10}}
 
     def __init__(self, problem: Problem, settings: ARMASettings) -> None:
-        from torch_geometric.nn import ARMAConv
-
         super().__init__(problem, settings)
         s, inputs = settings, problem.x.shape[1]
-        self.conv = fed(ARMAConv(inputs, problem.classes, s.stacks, s.layers, dropout=s.dropout))
+        self.conv = fed(pyg_layers().ARMAConv(inputs, problem.classes, s.stacks, s.layers, dropout=s.dropout))
 
     @classmethod
     def footprint(cls, problem: Problem, settings: ARMASettings) -> Footprint:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
+from storage.libraries import pyg_layers
 from trainer.layers import Features, Linear, dropout
 from trainer.models.base import COMMON_SPACE, Footprint, Model
 from trainer.models.feeding import edge_list
@@ -26,13 +27,11 @@ class FAGCN(Model):
     replayable = False
 
     def __init__(self, problem: Problem, settings: FAGCNSettings) -> None:
-        from torch_geometric.nn import FAConv
-
         super().__init__(problem, settings)
         s = settings
         self.first = Linear(problem.x.shape[1], s.hidden, s.dropout)
         self.convs = nn.ModuleList(
-            FAConv(s.hidden, s.eps, s.dropout, normalize=False) for _ in range(s.layers)
+            pyg_layers().FAConv(s.hidden, s.eps, s.dropout, normalize=False) for _ in range(s.layers)
         )
         self.head = Linear(s.hidden, problem.classes, 0.0)
 

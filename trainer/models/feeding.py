@@ -30,7 +30,7 @@ class Operand:
     def size(self, axis: int) -> int:
         return self.x.shape[axis]
 
-    def unsqueeze(self, axis: int) -> "Operand":
+    def unsqueeze(self, axis: int) -> Operand:
         """`@` broadcasts anyway."""
         return self
 

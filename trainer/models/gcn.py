@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
+from storage.libraries import pyg_layers
 from trainer.layers import Features, Linear, drop_features, dropout
 from trainer.models.base import COMMON_SPACE, Footprint, Model
 from trainer.models.feeding import Operand, fed
@@ -30,11 +31,11 @@ class _Convolutions(Model):
     settings: GCNSettings
 
     def __init__(self, problem: Problem, settings: GCNSettings, outputs: int) -> None:
-        from torch_geometric.nn import GCNConv
-
         super().__init__(problem, settings)
         widths = [problem.x.shape[1], *[settings.hidden] * (settings.layers - 1), outputs]
-        self.convs = nn.ModuleList(fed(GCNConv(*pair, normalize=False)) for pair in pairwise(widths))
+        self.convs = nn.ModuleList(
+            fed(pyg_layers().GCNConv(*pair, normalize=False)) for pair in pairwise(widths)
+        )
 
     @classmethod
     def footprint(cls, problem: Problem, settings: GCNSettings) -> Footprint:
@@ -65,10 +66,8 @@ class JumpingGCN(_Convolutions):
     space = COMMON_SPACE | {"layers": [2, 3, 4], "jump": ["cat", "max"]}
 
     def __init__(self, problem: Problem, settings: JumpingSettings) -> None:
-        from torch_geometric.nn import JumpingKnowledge
-
         super().__init__(problem, settings, settings.hidden)
-        self.jump = JumpingKnowledge(settings.jump)
+        self.jump = pyg_layers().JumpingKnowledge(settings.jump)
         width = settings.hidden * (settings.layers if settings.jump == "cat" else 1)
         self.head = Linear(width, problem.classes, settings.dropout, relu=True)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
+from storage.libraries import pyg_layers
 from trainer.layers import Features, Linear, dropout
 from trainer.models.base import COMMON_SPACE, Footprint, Model
 from trainer.models.feeding import fed
@@ -29,13 +30,12 @@ class GCNII(Model):
     space = COMMON_SPACE | {"layers": [8, 16, 32, 64], "alpha": [0.1, 0.2, 0.5], "lam": [0.5, 1.0, 1.5]}
 
     def __init__(self, problem: Problem, settings: GCNIISettings) -> None:
-        from torch_geometric.nn import GCN2Conv
-
         super().__init__(problem, settings)
         s = settings
         self.first = Linear(problem.x.shape[1], s.hidden, s.dropout)
         self.convs = nn.ModuleList(
-            fed(GCN2Conv(s.hidden, s.alpha, s.lam, layer + 1, normalize=False)) for layer in range(s.layers)
+            fed(pyg_layers().GCN2Conv(s.hidden, s.alpha, s.lam, layer + 1, normalize=False))
+            for layer in range(s.layers)
         )
         self.head = Linear(s.hidden, problem.classes, s.dropout, relu=True)
 

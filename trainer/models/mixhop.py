@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
+from storage.libraries import pyg_layers
 from trainer.layers import Features, Linear, drop_features, dropout
 from trainer.models.base import COMMON_SPACE, Footprint, Model
 from trainer.models.feeding import Operand, fed
@@ -27,12 +28,10 @@ class MixHop(Model):
     space = COMMON_SPACE | {"layers": [1, 2, 3]}
 
     def __init__(self, problem: Problem, settings: MixHopSettings) -> None:
-        from torch_geometric.nn import MixHopConv
-
         super().__init__(problem, settings)
         s, powers = settings, list(range(settings.order + 1))
         inputs = [problem.x.shape[1], *[s.width] * (s.layers - 1)]
-        self.convs = nn.ModuleList(fed(MixHopConv(size, s.hidden, powers)) for size in inputs)
+        self.convs = nn.ModuleList(fed(pyg_layers().MixHopConv(size, s.hidden, powers)) for size in inputs)
         self.head = Linear(s.width, problem.classes, s.dropout, relu=True)
 
     @classmethod

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from storage.libraries import pyg_layers
 from trainer.layers import Features, drop_features
 from trainer.models.base import COMMON_SPACE, Footprint, Model
 from trainer.models.feeding import Operand, edge_list
@@ -53,13 +54,11 @@ class SuperGAT(Model):
     replayable = False
 
     def __init__(self, problem: Problem, settings: SuperGATSettings) -> None:
-        from torch_geometric.nn import SuperGATConv
-
         super().__init__(problem, settings)
         s = settings
 
-        def layer(inputs: int, outputs: int, concat: bool) -> SuperGATConv:
-            return SuperGATConv(
+        def layer(inputs: int, outputs: int, concat: bool) -> Any:
+            return pyg_layers().SuperGATConv(
                 inputs,
                 outputs,
                 s.heads,

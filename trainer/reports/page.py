@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -28,8 +28,6 @@ MOST_MODELS = 6
 """Of a comparison, the best on validation. Tables show all."""
 MOST_POINTS = {"run": 1500, "sweep": 1500, "comparison": 750}
 """Of one t-SNE, which takes seconds for that many."""
-
-T = TypeVar("T")
 
 
 def write_report(
@@ -81,7 +79,7 @@ def _from_folder(subject: Subject) -> dict[str, Any]:
 def _from_store(subject: Subject, store: Store, placement: Placement, ks: Sequence[int]) -> dict[str, Any]:
     shown = [Findings(entry.trained, store, placement) for entry in subject.entries[:MOST_MODELS]]
 
-    def each(find: Callable[[Findings], T | None]) -> dict[str, T]:
+    def each[T](find: Callable[[Findings], T | None]) -> dict[str, T]:
         """By the title of each panel. A page about one model needs none."""
         found = {one.name if subject.kind == "comparison" else "": find(one) for one in shown}
         return {title: thing for title, thing in found.items() if thing}

@@ -44,7 +44,7 @@ class Subject:
     """By model."""
 
     @classmethod
-    def read(cls, folder: Path) -> "Subject":
+    def read(cls, folder: Path) -> Subject:
         manifest = read_table(folder / folders.MANIFEST) if (folder / folders.MANIFEST).is_file() else {}
         if (kind := manifest.get("kind")) not in ("run", "sweep", "comparison"):
             raise InputError(f"There is no run, sweep or comparison at {folder}.")

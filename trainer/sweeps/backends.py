@@ -35,7 +35,7 @@ def database(url: str) -> Iterator[BaseStorage]:
 
     try:
         make_url(url).get_dialect()
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise InputError("--storage must be a database URL, such as postgresql://USER@HOST/NAME.") from None
     try:
         storage = RDBStorage(url, engine_kwargs={"pool_pre_ping": True, "hide_parameters": True})
