@@ -92,8 +92,8 @@ def _find(graph: Graph, request: Request, cache: bool | str | Path) -> tuple[Spe
 
 def _chosen(cache: bool | str | Path) -> Cache | None:
     if cache is True:
-        return open_cache(os.environ.get("EIGEN_CACHE"))
-    return open_cache(cache) if cache else None
+        return open_cache(os.environ.get("EIGEN_CACHE") or None)
+    return None if cache in (False, None) else open_cache(cache)
 
 
 def _in_memory(end: End) -> EndInMemory:

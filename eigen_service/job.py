@@ -44,8 +44,8 @@ class Outcome:
 def destinations(names: Sequence[str], out: str | None) -> list[Place]:
     """`out` is the store of a single graph, and the folder for the stores of several."""
     if len(names) == 1:
-        return [locate(out or "eig.zarr")]
-    return [locate(out or ".") / f"{name}.zarr" for name in names]
+        return [locate("eig.zarr" if out is None else out)]
+    return [locate("." if out is None else out) / f"{name}.zarr" for name in names]
 
 
 def run_all(jobs: Sequence[Job], scheduler: str | None = None) -> Iterator[Outcome]:

@@ -11,7 +11,12 @@ from storage.errors import InputError
 
 
 def expand_home(path: Path | str) -> Path:
-    """Shells leave `~` as it is in `--out=~/x` and in .env files. Like them, pass over an unknown `~user`."""
+    """Shells leave `~` as it is in `--out=~/x` and in .env files. Like them, pass over an unknown `~user`.
+
+    An empty path is what an unset variable leaves, and is never taken for the working folder or a default.
+    """
+    if not str(path).strip():
+        raise InputError("A path or URL is empty. Give one, or leave it out to get the default.")
     with suppress(RuntimeError):
         return Path(path).expanduser()
     return Path(path)

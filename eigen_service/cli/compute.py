@@ -72,7 +72,7 @@ def compute(
 
     stores = destinations(list(sources), out)
     # Workers have working folders of their own, so they are given absolute addresses.
-    address = locate(cache).address if cache and not no_cache else None
+    address = None if cache is None or no_cache else locate(cache).address
     jobs = [
         Job(load, request, store.address, overwrite, address, use_cache=not no_cache)
         for load, store in zip(sources.values(), stores, strict=True)

@@ -130,7 +130,7 @@ class Cache:
 
 def open_cache(address: Path | str | None = None) -> Cache:
     """The cache in a folder or at a URL. The default is the user's own. Nothing is read or made yet."""
-    place = locate(address or user_cache())
+    place = locate(user_cache() if address is None else address)
     return Cache(Folder(place.path, shared_root=place.path) if isinstance(place, Folder) else place)
 
 

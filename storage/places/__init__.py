@@ -20,7 +20,7 @@ def locate(address: Path | str | Place) -> Place:
         return Folder(expand_home(address))
     scheme, _, rest = address.partition("://")
     if scheme == "file":
-        return Folder(Path(rest))
+        return Folder(expand_home(rest))
     # Addresses are printed and recorded, so one that may hold a secret is refused, and not repeated.
     if re.search(r"^[^/]*@|:.*@|\?", rest) or not re.fullmatch(r"[a-z][a-z0-9]*", scheme):
         raise InputError(
