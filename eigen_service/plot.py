@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from storage import charts
-from storage.outputs import check_output
+from storage.outputs import check_output, replacing
 from storage.spectrum import End, Spectrum, eigenspaces
 from storage.store import Store
 
@@ -26,8 +26,8 @@ def plot(store: Store, out: Path, overwrite: bool) -> None:
     title = f"{name}: {about['nodes']:,} nodes, {about['edges']:,} edges, operator {about['operator']}"
     with charts.styled():
         picture = charts.render(draw(store.spectrum, title), out.suffix[1:].lower())
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_bytes(picture)
+    with replacing(out) as partial:
+        partial.write_bytes(picture)
 
 
 def draw(spectrum: Spectrum, title: str) -> Figure:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from storage.access import copy_access, copy_access_within
 from storage.folders import real_path
 from storage.owners import ABANDONED_AFTER_SECONDS, Owner
 
@@ -22,12 +23,17 @@ RENAME_EXCHANGE = 2
 def publishing(path: Path, may_replace: Callable[[], bool]) -> Iterator[Path]:
     """Yield an empty folder beside `path`, and move it there if the block succeeds.
 
-    If `path` is taken by then, `may_replace` decides which of the two is kept.
+    If `path` is taken by then, `may_replace` decides which of the two is kept. The new one is as private as
+    the old.
     """
     path = real_path(path)
     with scratch_folder(path) as folder:
-        _keep_access(path, folder)
+        if path.exists():
+            copy_access(path, folder)  # for what its files inherit
+            _close_to_others(folder)
         yield folder
+        copy_access_within(path, folder)
+        copy_access(path, folder)
         for entry in (*folder.rglob("*"), folder):
             _sync(entry)
         while not _rename_if_free(folder, path):
@@ -73,16 +79,9 @@ def tidy(path: Path) -> None:
                 _discard(folder, path)
 
 
-def _keep_access(path: Path, folder: Path) -> None:
-    """A folder that its owner had closed to others, or opened to a group, stays so when it is replaced."""
-    with suppress(OSError):  # there may be none, and some file systems have no modes
-        old = path.stat()
-        mode = stat.S_IMODE(old.st_mode) | stat.S_IRWXU
-        try:
-            os.chown(folder, -1, old.st_gid)
-        except OSError:  # the writer's own group gets only what it had before: the rights of others
-            mode = mode & ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
-        folder.chmod(mode)
+def _close_to_others(folder: Path) -> None:
+    with suppress(OSError):  # some file systems have no modes
+        folder.chmod(folder.stat().st_mode & ~(stat.S_IRWXG | stat.S_IRWXO))
 
 
 def _discard(folder: Path, path: Path) -> None:

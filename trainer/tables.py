@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trainer.folders import replacing
+from storage.outputs import replacing
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -15,7 +15,6 @@ def write_table(table: pa.Table, path: Path) -> None:
     import pyarrow.csv
     import pyarrow.parquet
 
-    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
         if path.suffix.lower() == ".parquet":
             pyarrow.parquet.write_table(table, partial)

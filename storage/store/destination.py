@@ -1,13 +1,14 @@
 """Whether a store may be written at a path or URL, decided before any time is spent on solving."""
 
 import json
-import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from storage.access import is_read_only
 from storage.errors import ResourceError, StoreError
 from storage.graph import Graph, Operator
+from storage.outputs import writable_parent
 from storage.packing import pack, same_content
 from storage.places import Bucket, Folder, Place, locate
 from storage.publishing import tidy
@@ -49,6 +50,7 @@ def finished_store(place: Place, request: Request, overwrite: bool) -> Store | N
     if isinstance(place, Folder):
         tidy(place.path)
     if not holds_anything(place):
+        _refuse_read_only(place)
         return None
     if not is_store(place):
         raise StoreError(f"{place} exists and is not a store, so it is never replaced. Choose another --out.")
@@ -57,6 +59,7 @@ def finished_store(place: Place, request: Request, overwrite: bool) -> Store | N
             raise StoreError(
                 f"{place / min(stray)} is not part of the store and would be lost with it. Move it out first."
             )
+        _refuse_read_only(place)
         return None
     store = open_store(place)
     if difference := _difference(store, request):
@@ -70,10 +73,7 @@ def check_room(folder: Folder, request: Request) -> None:
     path, target = folder.path, folder.path.resolve()
     if target.is_mount() or target == Path.cwd():
         raise StoreError(f"The folder {target} cannot be swapped for a store. Try --out {path / 'eig.zarr'}.")
-    parent = next(folder for folder in target.parents if folder.exists())
-    if not parent.is_dir() or not os.access(parent, os.W_OK | os.X_OK):
-        raise StoreError(f"Cannot write {path}: {parent} is not a writable folder. Choose another --out.")
-    graph = request.graph
+    parent, graph = writable_parent(target), request.graph
     entries = graph.nodes * sum(end_sizes(graph.nodes, request.k).values())
     # A crowded end has a bound below the tolerance, and may need twice this.
     needed = entries * vector_type(request.tol).itemsize + graph_bytes(graph)
@@ -86,6 +86,16 @@ def check_room(folder: Folder, request: Request) -> None:
 
 def graph_bytes(graph: Graph) -> int:
     return sum(array.nbytes for array in pack(graph).values())
+
+
+def _refuse_read_only(place: Place) -> None:
+    if isinstance(place, Folder):
+        for path in (place.path, *place.path.rglob("*")):
+            if is_read_only(path):
+                raise StoreError(
+                    f"{path} is read-only, so it is not replaced. "
+                    f"Make it writable (chmod -R u+w {place}), or choose another --out."
+                )
 
 
 def _difference(store: Store, request: Request) -> str | None:

@@ -64,6 +64,18 @@ def test_a_run_is_one_file_in_which_text_stays_text(trainer, store, tmp_path):
     assert Page().figures.keys() == OF_ANY_RUN
 
 
+@pytest.mark.parametrize(("command", "name"), [("report", "report.html"), ("predict", "predictions.csv")])
+def test_overwriting_follows_a_link_and_keeps_the_file_private(trainer, store, command, name):
+    trainer("run", "--store", store.path, "--model", "mlp", *QUICK, "--out", "run")
+    (target := Path("private")).touch(0o600)
+    Path(name).symlink_to(target)
+    trainer(command, "run", "--overwrite")
+    assert Path(name).is_symlink()
+    assert (target.stat().st_mode & 0o777, target.stat().st_size > 0) == (0o600, True)
+    target.chmod(0o400)
+    assert "read-only" in trainer(command, "run", "--overwrite", fails=True)
+
+
 def test_a_sweep_shows_its_trials(trainer, store):
     Path("space.json").write_text('{"filter_lr": [null, 0.1], "init": ["random"], "lr": [0.01, 1e30]}')
     options = ("--model", "ppgnn", "--space", "space.json", "--per-split", "--trials", 4)

@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 
 from storage import charts
 from storage.errors import EigenError
+from storage.outputs import replacing
 from storage.store import Store
 from trainer.checks import check_k, labels_of
-from trainer.folders import replacing
 from trainer.placement import Placement
 from trainer.reports import figures
 from trainer.reports.findings import MOST_CLASSES, Findings
@@ -57,7 +57,6 @@ def write_report(
     page = templates.get_template("page.html").render(
         content, subject=subject, missing=missing, version=version("eigen-service")
     )
-    out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as partial:
         partial.write_text(page, "utf-8", "replace")
 
