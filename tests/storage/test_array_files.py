@@ -29,7 +29,7 @@ def test_scipy_matrix(tmp_path, kind):
     assert (graph.nodes, graph.edges, graph.adjacency[1, 0]) == (4, 1, 2)
 
 
-@pytest.mark.parametrize("matrix", [WEIGHTED, sp.coo_array(WEIGHTED), sp.triu(WEIGHTED)])
+@pytest.mark.parametrize("matrix", [WEIGHTED, sp.coo_array(WEIGHTED), sp.triu(sp.coo_array(WEIGHTED))])
 def test_matrix_market(tmp_path, matrix):
     scipy.io.mmwrite(tmp_path / "a.mtx", matrix, comment="four nodes")
     content = (tmp_path / "a.mtx").read_bytes()
