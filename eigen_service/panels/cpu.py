@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numba
 import numpy as np
 import scipy.sparse as sp
-from numba import njit, prange, uint64
+from numba import prange, uint64
 from numpy.typing import DTypeLike
 
 from eigen_service.panels import layout, products
 from eigen_service.panels.layout import WIDTH
 from eigen_service.panels.simd import load, madd, prefetch, store, widen, zero
+from storage.threads import parallel_kernel
 
 AHEAD = 96
 """How many entries before its turn a neighbour's row is requested from memory."""
@@ -66,7 +67,7 @@ def moments(matrix: Csr, x: np.ndarray, values: np.ndarray) -> np.ndarray:
     return sums.sum(axis=0)
 
 
-@njit(parallel=True, nogil=True, cache=True)
+@parallel_kernel
 def _recur(
     cuts: np.ndarray,
     starts: np.ndarray,
@@ -92,7 +93,7 @@ def _recur(
             store(out, i, madd(a, total, madd(b, load(x, i), madd(c, load(y, i), zero(x)))))
 
 
-@njit(parallel=True, nogil=True, cache=True)
+@parallel_kernel
 def _moments(
     cuts: np.ndarray,
     starts: np.ndarray,

@@ -14,6 +14,7 @@ from numba import njit, prange
 from eigen_service.panels import layout
 from eigen_service.panels.layout import WIDTH
 from eigen_service.panels.simd import add_band, load, madd, outer, prefetch, store, zero, zeros
+from storage.threads import parallel_kernel
 
 TILE = 64
 """Rows per tile: the tiles of a whole basis fit in the second-level cache."""
@@ -42,7 +43,7 @@ def _check(one: np.ndarray, other: np.ndarray) -> None:
     assert other.flags.c_contiguous
 
 
-@njit(parallel=True, nogil=True, cache=True)
+@parallel_kernel
 def _overlap(stack: np.ndarray, others: np.ndarray, sums: np.ndarray) -> None:
     (panels, n, _), parts, height = stack.shape, len(sums), len(zeros(stack))
     for part in prange(parts):
@@ -61,7 +62,7 @@ def _overlap(stack: np.ndarray, others: np.ndarray, sums: np.ndarray) -> None:
                             add_band(sums, target + panels * WIDTH + j, two)
 
 
-@njit(parallel=True, nogil=True, cache=True)
+@parallel_kernel
 def _combine(
     stack: np.ndarray, blocks: np.ndarray, used: np.ndarray, out: np.ndarray, add: bool, tiles: np.ndarray
 ) -> None:
