@@ -13,19 +13,17 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from eigen_service.cluster import current_worker
+from storage.machine import cpu_count, current_worker
 
 _turn = threading.RLock()
 
 
 def thread_count() -> int:
-    """A Dask worker's threads; otherwise the cores that affinity, container and OMP_NUM_THREADS allow."""
-    from dask.system import CPU_COUNT
-
+    """A Dask worker's threads; otherwise the cores that affinity, cgroups and OMP_NUM_THREADS allow."""
     if worker := current_worker():
-        return min(worker.state.nthreads, CPU_COUNT)
+        return min(worker.state.nthreads, cpu_count())
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return min(int(asked) or 1, CPU_COUNT) if asked.isdigit() else CPU_COUNT
+    return min(int(asked) or 1, cpu_count()) if asked.isdigit() else cpu_count()
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from eigen_service.cluster import current_worker
 from storage.errors import ResourceError
 from storage.graph import Graph
 from storage.machine import total_memory
@@ -16,11 +15,7 @@ PER_NODE = 200
 
 def budget(asked: int | None) -> int:
     """The bytes that this process may hold: those asked for, or else most of what it can have."""
-    limits = [total_memory()]
-    if (worker := current_worker()) and worker.memory_manager.memory_limit:
-        limits.append(worker.memory_manager.memory_limit)
-    # Dask pauses a worker at 80% of its limit.
-    return min(asked, *limits) if asked else int(0.75 * min(limits))
+    return min(asked, total_memory()) if asked else int(0.75 * total_memory())
 
 
 def resident(graph: Graph) -> int:

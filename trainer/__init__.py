@@ -6,6 +6,8 @@ Names are imported on first use, so that the command line starts without torch.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+import storage  # noqa: F401  (it refuses Windows)
+
 if TYPE_CHECKING:
     from trainer.api import Result, fit
 
