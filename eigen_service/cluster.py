@@ -1,23 +1,17 @@
 """Running task graphs in this process or on a `distributed` cluster."""
 
-import sys
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from functools import partial
+from logging import getLogger
 from typing import Any
 
 from storage.errors import ResourceError
+from storage.machine import current_worker
 
-
-def current_worker() -> Any:
-    """The Dask worker that runs this task, if there is one."""
-    if distributed := sys.modules.get("distributed"):
-        try:
-            return distributed.get_worker()
-        except ValueError:
-            pass
-    return None
+log = getLogger(__name__)
 
 
 def run_tasks[Input, Output](function: Callable[[Input], Output], inputs: Sequence[Input]) -> list[Output]:
@@ -47,11 +41,15 @@ def run_on[Input, Output](
     """
     from distributed import Client, KilledWorker
 
+    from storage.dask_memory import ignoring_mapped_files
+
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ResourceError(f"No Dask scheduler answers at {address}: {error}") from error
-    with client:
+    with client, ignoring_mapped_files(client):
+        if not client.nthreads():
+            log.info("Waiting for a Dask worker.")
         waiting, running = deque(inputs), deque[Any]()
         while waiting or running:
             while waiting and len(running) < max(len(client.nthreads()), 1):
@@ -63,6 +61,8 @@ def run_on[Input, Output](
                     "Several workers died on this job, probably for lack of memory. "
                     "Run it again with a lower --memory; it resumes."
                 ) from error
+            except CancelledError as error:
+                raise ResourceError("The Dask scheduler went away. Repeat the command to resume.") from error
 
 
 def _key(function: Callable, index: int = 0) -> str:

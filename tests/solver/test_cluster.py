@@ -10,12 +10,17 @@ import dask
 import pytest
 import scipy.sparse as sp
 from click.testing import CliRunner
-from distributed import Client, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster
 
 from eigen_service.cli import main
+from eigen_service.cluster import run_on
 from eigen_service.verification import verify_store
+from storage.dask_memory import ignoring_mapped_files
+from storage.errors import ResourceError
 from storage.store import open_store
+from tests.programs import wait_until
 from tests.solver import gallery as g
+from tests.workers import LIMIT, map_more_than_the_limit, one_worker
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +35,8 @@ def client():
         yield client
 
 
-def compute(client, *options):
-    client.wait_for_workers(2)
+def compute(client, *options, workers=2):
+    client.wait_for_workers(workers)
     arguments = [
         "compute",
         "--scheduler",
@@ -96,6 +101,44 @@ def test_a_worker_killed_mid_job(client, tmp_path, victim):
         os.kill(owner if victim == "the job's worker" else other, signal.SIGKILL)
         assert job.result(timeout=180).exit_code == 0
     verify_store(open_store(tmp_path / "eig.zarr"))
+
+
+def test_the_only_worker_restarts_mid_job(tmp_path):
+    sp.save_npz(tmp_path / "graph.npz", g.random_graph(20_000, 0).adjacency)
+    options = "--edges", tmp_path / "graph.npz", "--k", 30, "--out", tmp_path / "eig.zarr"
+    with one_worker() as client, ThreadPoolExecutor(1) as pool:
+        job = pool.submit(compute, client, *options, workers=1)
+        wait_until(lambda: list(tmp_path.glob(".eig.zarr.work/*/*/index.json")))
+        os.kill(running(client)["run"], signal.SIGKILL)
+        assert job.result(timeout=180).exit_code == 0
+    verify_store(open_store(tmp_path / "eig.zarr"))
+
+
+def test_mapped_files_do_not_count_against_a_workers_limit(tmp_path):
+    with one_worker(memory_limit=LIMIT) as client:
+        (before,) = client.run(os.getpid).values()
+        assert list(run_on(client.scheduler.address, map_more_than_the_limit, [tmp_path])) == [before]
+
+
+def test_a_workers_own_memory_still_counts():
+    def hold(size):
+        _ = b"x" * size
+        time.sleep(30)
+
+    with (
+        one_worker(memory_limit="400MB", scheduler_kwargs={"allowed_failures": 0}) as client,
+        pytest.raises(ResourceError, match="lack of memory"),
+    ):
+        list(run_on(client.scheduler.address, hold, [400_000_000]))
+
+
+def test_dask_counts_mapped_files_again_after_the_last_job(tmp_path):
+    with one_worker(memory_limit=LIMIT, scheduler_kwargs={"allowed_failures": 0}) as client:
+        with ignoring_mapped_files(client):
+            list(run_on(client.scheduler.address, abs, [1]))
+            client.submit(map_more_than_the_limit, tmp_path).result()
+        with pytest.raises(KilledWorker):
+            client.submit(map_more_than_the_limit, tmp_path, pure=False).result()
 
 
 def test_an_absent_scheduler_is_one_line(tmp_path):

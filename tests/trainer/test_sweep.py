@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,12 +17,14 @@ import optuna
 import pandas as pd
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, WorkerPlugin
 from hypothesis import given
 from hypothesis import strategies as st
 from optuna.trial import TrialState
 
+from tests.programs import running, wait_until
 from tests.trainer.oracles import communities, dense_store
+from tests.workers import LIMIT, map_more_than_the_limit, one_worker
 from trainer.config import Config
 from trainer.sweeps import backends, cluster
 from trainer.sweeps.space import search_space
@@ -180,6 +183,46 @@ def test_a_scheduler_is_used_and_left_running(trainer, options):
     trainer(*balanced, "--out", "here-balanced")
     pd.testing.assert_frame_equal(trials("there"), trials("here"))
     pd.testing.assert_frame_equal(trials("there-balanced"), trials("here-balanced"))
+
+
+@contextmanager
+def sweeping(client, options, *more):
+    """The command as a process of its own, once it has recorded a trial."""
+    command = [*COMMAND, *options, "--together", 1, "--scheduler", client.scheduler.address, *more]
+    with running(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        assert any(line.startswith("Trial 0 ") for line in process.stderr)
+        yield process
+
+
+def test_a_sweep_outlives_its_only_worker(trainer, options):
+    common = ("--trials", 4, "--epochs", 100, "--splits", 0, "--no-prune")
+    with one_worker() as client, sweeping(client, options, *common, "--out", "there") as process:
+        wait_until(lambda: any(client.processing().values()))
+        os.kill(*client.run(os.getpid).values(), signal.SIGKILL)
+        assert process.wait(120) == 0
+    trainer(*options, *common, "--together", 1, "--out", "here")
+    pd.testing.assert_frame_equal(trials("there"), trials("here"))
+
+
+class Deadly(WorkerPlugin):
+    def transition(self, key, start, finish, **_):
+        os._exit(1)
+
+
+def test_a_trial_that_kills_every_worker_is_one_line(trainer, options, monkeypatch):
+    monkeypatch.setattr(cluster, "MOST_DEATHS", 1)
+    with one_worker() as client:
+        client.register_plugin(Deadly())
+        message = trainer(*options, "--scheduler", client.scheduler.address, fails=True)
+    assert "keeps killing its worker" in message
+
+
+def test_a_sweep_goes_on_when_more_is_mapped_than_a_worker_may_hold(trainer, options, tmp_path):
+    with one_worker(memory_limit=LIMIT) as client, sweeping(client, options, "--trials", 10**6) as process:
+        before = client.run(os.getpid)
+        assert client.submit(map_more_than_the_limit, tmp_path).result(60) in before.values()
+        client.cluster.close()
+        assert process.communicate(timeout=60)[1].splitlines()[-1] == f"Error: {cluster.GONE}"
 
 
 def test_a_scheduler_without_workers_or_gone_is_one_line(trainer, options, monkeypatch):

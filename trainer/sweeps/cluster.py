@@ -1,19 +1,25 @@
 """Trials on Dask workers. Each maps the store itself, so those on one host share one copy of U."""
 
+import gc
+import itertools
 import logging
-from collections import Counter
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from math import ceil
 
 import dask
 import torch
-from dask.system import CPU_COUNT
-from distributed import Client, Future, KilledWorker, LocalCluster, as_completed
+from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed.comm import get_address_host
 
+from storage.dask_memory import ignoring_mapped_files
 from storage.errors import InputError, ResourceError
+from storage.machine import cpu_count
 from storage.store import Store, open_store
 from trainer import kernels
 from trainer.checks import check_k, data_fingerprint
@@ -27,6 +33,11 @@ log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 300
+ROLL_CALL_SECONDS = 1
+MOST_DEATHS = 3
+"""Of the workers that one task is sent to, as with Dask's own `allowed-failures`."""
+KILLS = "A trial keeps killing its worker, perhaps for lack of memory. Use fewer --jobs, or larger workers."
+GONE = "The Dask scheduler went away. Repeat the command to resume."
 
 
 @dataclass(frozen=True)
@@ -44,55 +55,102 @@ class Site:
     """Among the workers of its host. It chooses the card."""
 
 
+@dataclass(frozen=True)
+class _Task:
+    trials: Sequence[Trial]
+    deaths: int = 0
+    """Of workers that had it."""
+
+
 class Cluster:
-    """Keeps one task on each worker. Workers may come and go."""
+    """Keeps one task on each worker. Workers may come and go.
+
+    A task is bound to its worker, whose card it names. Dask would keep it waiting for that address for ever,
+    even with `allow_other_workers`, so the task of a worker that has gone is sent again from here.
+    """
 
     def __init__(self, client: Client, site: Site) -> None:
         self._client, self._site = client, site
-        self._busy: dict[Future, str] = {}
-        self._idle: dict[str, Site] = {}
+        self._sites: dict[str, Site] = {}
+        self._busy: dict[str, tuple[_Task, Future]] = {}
+        self._waiting: list[_Task] = []
+        self._news = threading.Event()
 
     def idle(self) -> int:
-        if not self._busy:
-            self._wait_for_a_worker()
-        on_host: Counter[str] = Counter()
-        self._idle = {}
-        for address, threads in sorted(self._client.nthreads().items())[: self._site.resources.jobs]:
-            host = address.rpartition(":")[0]
-            if address not in self._busy.values():
-                site = replace(self._site, threads=self._site.threads or threads, rank=on_host[host])
-                self._idle[address] = site
-            on_host[host] += 1
-        return len(self._idle)
+        self._call_roll()
+        return len(self._idle())
 
     def submit(self, trials: Sequence[Trial]) -> None:
-        address, site = self._idle.popitem()
-        job = _Job(site, trials)
-        future = self._client.submit(job, workers=[address], allow_other_workers=True, pure=False)
-        self._busy[future] = address
+        self._send(_Task(trials))
 
     def outcomes(self) -> Iterator[Outcome]:
-        if not self._busy:
-            return
-        future = next(as_completed(self._busy, loop=self._client.loop))
-        del self._busy[future]
-        try:
-            yield from future.result()
-        except KilledWorker as error:
-            message = "A trial keeps killing its worker, perhaps for lack of memory. Use fewer --jobs."
-            raise ResourceError(message) from error
-        except CancelledError as error:
-            raise ResourceError("The Dask scheduler went away. Repeat the command to resume.") from error
+        while self._busy:
+            self._news.clear()
+            for address, (_, future) in self._busy.items():
+                if future.done() and (outcomes := _fetch(future)):
+                    del self._busy[address]
+                    yield from outcomes
+                    return
+            idle = len(self._idle())
+            if self.idle() > idle:
+                return
+            self._news.wait(ROLL_CALL_SECONDS)
 
-    def _wait_for_a_worker(self) -> None:
-        if not self._client.nthreads():
-            log.info("Waiting for a Dask worker.")
-            try:
-                self._client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
-            except TimeoutError as error:
-                raise ResourceError(
-                    "The Dask scheduler has no workers. Start one with `dask worker`."
-                ) from error
+    def _idle(self) -> list[str]:
+        return [address for address in self._sites if address not in self._busy]
+
+    def _send(self, task: _Task) -> None:
+        address = self._idle()[0]
+        job = _Job(self._sites[address], task.trials)
+        future = self._client.submit(job, workers=[address], pure=False)
+        future.add_done_callback(lambda _: self._news.set())
+        self._busy[address] = task, future
+
+    def _call_roll(self) -> None:
+        present = self._present()
+        for address in self._sites.keys() - present.keys():
+            del self._sites[address]
+            if address in self._busy:
+                task, future = self._busy.pop(address)
+                future.cancel()
+                if task.deaths == MOST_DEATHS:
+                    raise ResourceError(KILLS)
+                self._waiting.append(replace(task, deaths=task.deaths + 1))
+        for address in sorted(present.keys() - self._sites.keys()):
+            if len(self._sites) != self._site.resources.jobs:
+                host = get_address_host(address)
+                taken = {site.rank for other, site in self._sites.items() if get_address_host(other) == host}
+                rank = next(rank for rank in itertools.count() if rank not in taken)
+                threads = self._site.threads or present[address]
+                self._sites[address] = replace(self._site, threads=threads, rank=rank)
+        while self._waiting and self._idle():
+            self._send(self._waiting.pop())
+
+    def _present(self) -> dict[str, int]:
+        """Each worker's threads, once there is a worker."""
+        for second in range(ceil(WORKER_WAIT_SECONDS)):
+            if self._client.status != "running":
+                raise ResourceError(GONE)
+            if present := self._client.nthreads():
+                return present
+            if not second:
+                log.info("Waiting for a Dask worker.")
+            time.sleep(1)
+        raise ResourceError("The Dask scheduler has no workers. Start one with `dask worker`.")
+
+
+def _fetch(future: Future) -> list[Outcome]:
+    """Nothing if the worker has died since it finished."""
+    try:
+        return future.result(CONNECT_SECONDS)
+    except TimeoutError:
+        if future.status == "error":  # the task's own
+            raise
+        return []
+    except KilledWorker as error:  # a worker with a fixed port comes back under the same address
+        raise ResourceError(KILLS) from error
+    except CancelledError as error:
+        raise ResourceError(GONE) from error
 
 
 @contextmanager
@@ -101,10 +159,11 @@ def cluster_workers(store: Store, k: int, resources: Resources) -> Iterator[Clus
         jobs = resources.jobs or 1
         if resources.scheduler:
             client = stack.enter_context(_connect(resources.scheduler))
+            stack.enter_context(ignoring_mapped_files(client))
             stack.callback(_free_workers, client)
         else:
             client = stack.enter_context(Client(stack.enter_context(_local(jobs)), set_as_default=False))
-        threads = None if resources.scheduler else max(1, CPU_COUNT // jobs)
+        threads = None if resources.scheduler else max(1, cpu_count() // jobs)
         site = Site(store.address, split_protocol_of(store), data_fingerprint(store), k, resources, threads)
         yield Cluster(client, site)
 
@@ -131,7 +190,7 @@ def _local(jobs: int) -> LocalCluster:
 
 
 def _free_workers(client: Client) -> None:
-    """The cluster outlives the sweep, and should not keep U on its cards."""
+    """The cluster outlives the sweep, and should not keep U mapped or on its cards."""
     with suppress(OSError):
         client.run(_forget_problems, on_error="ignore")
 
@@ -164,4 +223,5 @@ def _problem(site: Site) -> Problem:
 
 def _forget_problems() -> None:
     _problem.cache_clear()
+    gc.collect()
     torch.cuda.empty_cache()
