@@ -18,7 +18,7 @@ from storage.packing import describe, pack, unpack
 from storage.publishing import scratch_folder
 
 # Raise this when a loader's output changes.
-CONVERSION_VERSION = 1
+CONVERSION_VERSION = 2
 
 
 def content_key(files: Iterable[Path]) -> str:

@@ -10,15 +10,19 @@ from pathlib import Path
 
 import numpy as np
 
-BLOCK = 1 << 20
+from storage.datasets.expansion import expands_past, past_limit
+from storage.errors import InputError
 
 
-def is_whole(path: Path) -> bool:
+def is_whole(path: Path, limit: int, origin: str | None = None) -> bool:
+    """A file that expands past `limit` bytes is an error, which names `origin` if it came from there."""
     with path.open("rb"):  # a file that may not be read is another fault, and gets its own error
         try:
+            if expands_past(path, limit):
+                raise past_limit(origin or str(path), limit)
             # Planetoid's pickles are the only files without a usual suffix.
             return CHECKS.get(path.suffix, _pickle)(path)
-        except MemoryError:
+        except MemoryError, ImportError, InputError:
             raise
         except Exception:  # each parser has its own ways to fail
             return False
@@ -30,10 +34,9 @@ def _zip(path: Path) -> bool:
 
 
 def _gzip(path: Path) -> bool:
+    """`expands_past` has read it to its end."""
     with gzip.open(path) as file:
-        while file.read(BLOCK):
-            pass
-        return file.tell() > 0
+        return bool(file.read(1))
 
 
 def _lines(path: Path) -> bool:
@@ -48,7 +51,7 @@ def _json(path: Path) -> bool:
 def _mat(path: Path) -> bool:
     from scipy.io import loadmat
 
-    return bool(loadmat(path))
+    return bool(loadmat(path, spmatrix=False))
 
 
 def _npy(path: Path) -> bool:

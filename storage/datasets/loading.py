@@ -16,8 +16,11 @@ from storage.terminal import progress
 log = logging.getLogger(__name__)
 
 
-def load_dataset(name: str, data_root: Path | None = None) -> Graph:
-    """The named graph with its features, labels and splits. `data_root` defaults to the user's cache."""
+def load_dataset(name: str, data_root: Path | str | None = None) -> Graph:
+    """The named graph with its features, labels and splits.
+
+    `data_root` defaults to EIGEN_DATA_ROOT, and without that to the user's cache folder.
+    """
     name = canonical_name(name)
     source = SOURCES[name]
     folder = raw_folder(source, data_root)
@@ -25,16 +28,7 @@ def load_dataset(name: str, data_root: Path | None = None) -> Graph:
         _check_memory(name, source.memory)
     if missing := missing_files(source, folder):
         _fetch(name, source, folder, missing)
-    try:
-        graph = _load(name, source, folder)
-    except InputError:
-        # Proving big files whole takes as long as parsing them, so it waits for a failure.
-        if not (damaged := [file for file in source.files if not is_whole(folder / file)]):
-            raise
-        for file in damaged:
-            log.warning("%s is cut off or damaged.", folder / file)
-        _fetch(name, source, folder, damaged)
-        graph = _load(name, source, folder)
+    graph = _load(name, source, folder)
     if source.edges not in (None, graph.edges):
         log.warning("%s has %d edges in %s, and %d as published.", name, graph.edges, folder, source.edges)
     return graph
@@ -45,6 +39,13 @@ def _load(name: str, source: Source, folder: Path) -> Graph:
     key = content_key(files)
     if graph := load_copy(name, key):
         return graph
+    with progress(f"Checking {name}"):
+        damaged = [file for file in source.files if not is_whole(folder / file, source.limit)]
+    if damaged:
+        for file in damaged:
+            log.warning("%s is cut off or damaged.", folder / file)
+        _fetch(name, source, folder, damaged)
+        key = content_key(files)
     try:
         with progress(f"Converting {name}"):
             graph = replace(source.read(folder), name=name, metric=source.metric)

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from storage.datasets.source import Source, labelled_graph
-from storage.graph import Graph, Splits
+from storage.datasets.source import Source, labelled_graph, listed_splits
+from storage.graph import Graph
 
-URL = "http://snap.stanford.edu/ogb/data/nodeproppred"
+URL = "https://snap.stanford.edu/ogb/data/nodeproppred"
 CSV_FILES = ("edge.csv.gz", "node-feat.csv.gz", "node-label.csv.gz", "num-edge-list.csv.gz")
 BINARY_FILES = ("data.npz", "node-label.npz")
 SPLIT_FILES = ("train.csv.gz", "valid.csv.gz", "test.csv.gz")
@@ -38,10 +38,8 @@ def _read_binary_layout(raw: Path) -> Raw:
 
 def _read(layout: Callable[[Path], Raw], split: str, folder: Path) -> Graph:
     edges, features, labels = layout(folder / "raw")
-    masks = np.zeros((len(SPLIT_FILES), 1, len(labels)), bool)
-    for mask, name in zip(masks, SPLIT_FILES, strict=True):
-        mask[0, _matrix(folder / "split" / split / name, "int64")] = True
-    return labelled_graph(edges, features, labels, Splits(*masks))
+    parts = [_matrix(folder / "split" / split / name, "int64") for name in SPLIT_FILES]
+    return labelled_graph(edges, features, labels, listed_splits(len(labels), [parts]))
 
 
 def _matrix(path: Path, dtype: str) -> np.ndarray:
@@ -67,9 +65,13 @@ def _source(description: str, name: str, split: str, binary: bool = False) -> So
 
 SOURCES = {
     "ogbn-arxiv": _source("Citations between arXiv papers on computer science", "arxiv", "time"),
-    "ogbn-products": _source("Amazon products bought together", "products", "sales_ranking"),
+    "ogbn-products": replace(
+        _source("Amazon products bought together", "products", "sales_ranking"),
+        limit=10 * 10**9,  # 245 million features as text
+    ),
     "ogbn-papers100m": replace(
         _source("Citations between 111 million papers", "papers100M", "time", binary=True),
         memory=111_000_000 * 128 * 4,  # its features alone
+        limit=200 * 10**9,  # those, and 26 GB of edges
     ),
 }

@@ -1,16 +1,28 @@
 """The data sets by name."""
 
 import difflib
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from storage.datasets import digits, filtered, ogb, pyg
+from storage.datasets import (
+    digits,
+    facebook,
+    flickr,
+    geom_gcn,
+    gnn_benchmark,
+    heterophilous,
+    ogb,
+    planetoid,
+    wiki_cs,
+)
 from storage.datasets.source import Source
 from storage.errors import InputError
 from storage.folders import expand_home, user_cache
 
-SOURCES: dict[str, Source] = digits.SOURCES | pyg.SOURCES | filtered.SOURCES | ogb.SOURCES
+LAYOUTS = (digits, geom_gcn, planetoid, gnn_benchmark, wiki_cs, flickr, facebook, heterophilous, ogb)
+SOURCES: dict[str, Source] = {name: source for layout in LAYOUTS for name, source in layout.SOURCES.items()}
 
 
 @dataclass(frozen=True)
@@ -21,8 +33,8 @@ class Listing:
     """Whether it loads without a download."""
 
 
-def catalogue(data_root: Path | None = None) -> list[Listing]:
-    """Every data set, and whether its files are under `data_root`."""
+def catalogue(data_root: Path | str | None = None) -> list[Listing]:
+    """Every data set, and whether its files are under `data_root`, which defaults as in `load_dataset`."""
     return [
         Listing(name, source.description, not missing_files(source, raw_folder(source, data_root)))
         for name, source in SOURCES.items()
@@ -40,8 +52,9 @@ def canonical_name(name: str) -> str:
     raise InputError(f"There is no data set named {name!r}. {hint}`eigen-service datasets` lists them all.")
 
 
-def raw_folder(source: Source, data_root: Path | None) -> Path:
-    return expand_home(data_root or user_cache() / "data") / source.folder
+def raw_folder(source: Source, data_root: Path | str | None) -> Path:
+    root = data_root or os.environ.get("EIGEN_DATA_ROOT") or user_cache() / "data"
+    return expand_home(root) / source.folder
 
 
 def missing_files(source: Source, folder: Path) -> list[str]:

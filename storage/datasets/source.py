@@ -1,14 +1,15 @@
 """What a named data set is made from, and the steps that all of its loaders share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
 
 from storage.graph import Graph, Splits, undirected
+from storage.packing import CSR_PARTS
 
 # Bags of words fall well below this share of non-zeros, and embeddings well above.
 SPARSE_BELOW = 0.25
@@ -30,6 +31,37 @@ class Source:
     memory: int = 0
     """Bytes that loading needs at the least, for a set that many machines cannot hold."""
     metric: Literal["accuracy", "roc_auc"] = "accuracy"
+    limit: int = 10**9
+    """Bytes that a download may have, and that a compressed file may expand to."""
+
+
+def github(repository: str, commit: str) -> str:
+    return f"https://raw.githubusercontent.com/{repository}/{commit}"
+
+
+def files_at(url: str, *names: str) -> dict[str, str]:
+    return {name: f"{url}/{name}" for name in names}
+
+
+def stored_csr(arrays: Mapping[str, np.ndarray], prefix: str = "") -> sp.csr_array:
+    """The matrix whose parts are in a .npz file."""
+    parts = tuple(arrays[prefix + part] for part in CSR_PARTS)
+    return checked(sp.csr_array(parts, tuple(arrays[f"{prefix}shape"])))
+
+
+def checked(matrix: Any) -> Any:
+    """A CSR or CSC matrix whose indices are in range. SciPy's loops would follow any that are not."""
+    matrix.check_format(full_check=True)
+    return matrix
+
+
+def listed_splits(nodes: int, splits: Sequence[Sequence[Any]]) -> Splits:
+    """Masks from each split's lists of training, validation and test nodes."""
+    masks = np.zeros((3, len(splits), nodes), bool)
+    for i, parts in enumerate(splits):
+        for mask, members in zip(masks, parts, strict=True):
+            mask[i, members] = True
+    return Splits(*masks)
 
 
 def labelled_graph(edges: np.ndarray, features: np.ndarray, labels: np.ndarray, splits: Splits) -> Graph:

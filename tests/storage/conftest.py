@@ -1,16 +1,18 @@
-import urllib.request
+import socket
 
 import pytest
 
 
 @pytest.fixture(autouse=True)
-def _loopback_only(monkeypatch):
-    """A test that would download from a real host fails instead."""
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+def reachable_hosts(monkeypatch):
+    """A test that would download from a real host fails instead, when its client looks the host up."""
+    hosts, look_up = {None, "localhost", "127.0.0.1", "::1"}, socket.getaddrinfo
 
-    def urlopen(url, **options):
-        if not url.startswith("http://127.0.0.1:"):
-            pytest.fail(f"a test asked for {url}")
-        return direct.open(url, **options)
+    def guarded(host, *args, **options):
+        if host not in hosts:
+            pytest.fail(f"a test asked for {host}")
+        return look_up(host, *args, **options)
 
-    monkeypatch.setattr(urllib.request, "urlopen", urlopen)
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    monkeypatch.setenv("no_proxy", "*")  # or a proxy on loopback would pass the request on
+    return hosts

@@ -1,6 +1,8 @@
 """One small synthetic graph, written out in the raw layout of each data set that is not at hand."""
 
 import json
+import pickle
+from collections import defaultdict
 
 import numpy as np
 import scipy.sparse as sp
@@ -45,9 +47,25 @@ def webkb(folder):
     nodes = [f"{i}\t{','.join(map(str, FEATURES[i]))}\t{LABELS[i]}\n" for i in range(NODES)]
     (folder / "out1_node_feature_label.txt").write_text("node_id\tfeature\tlabel\n" + "".join(nodes))
     np.savetxt(folder / "out1_graph_edges.txt", EDGES.T, fmt="%d", delimiter="\t", header="node_id\tnode_id")
+    geom_gcn_splits(folder, "texas")
+
+
+def geom_gcn_splits(folder, name):
     masks = dict(zip(("train_mask", "val_mask", "test_mask"), np.uint8(MASKS), strict=True))
     for i in range(10):
-        np.savez(folder / f"texas_split_0.6_0.2_{i}.npz", **masks)
+        np.savez(folder / f"{name}_split_0.6_0.2_{i}.npz", **masks)
+
+
+def planetoid(folder, protocol=2, matrix=sp.csr_matrix):
+    """The last 20 nodes are the test nodes, in a shuffled order."""
+    test = np.random.default_rng(1).permutation(np.arange(100, NODES))
+    parts = {"graph": defaultdict(list, {int(node): [int(other)] for node, other in EDGES.T})}
+    for prefix, rows in {"": np.arange(10), "all": np.arange(100), "t": test}.items():
+        parts |= {f"{prefix}x": matrix(FEATURES[rows]), f"{prefix}y": np.eye(2, dtype=np.int32)[LABELS[rows]]}
+    for name, content in parts.items():
+        (folder / f"ind.cora.{name}").write_bytes(pickle.dumps(content, protocol))
+    np.savetxt(folder / "ind.cora.test.index", test, fmt="%d")
+    geom_gcn_splits(folder, "cora")
 
 
 def wiki_cs(folder):
@@ -57,11 +75,12 @@ def wiki_cs(folder):
     (folder / "data.json").write_text(json.dumps(graph | masks | {"test_mask": test}))
 
 
-def cora_full(folder):
-    matrices = {"adj": ADJACENCY, "attr": sp.csr_array(FEATURES)}
+def cora_full(folder, **others):
+    """Its words have weights."""
+    matrices = {"adj": ADJACENCY, "attr": sp.csr_array(FEATURES * np.linspace(0.1, 3, 6))}
     parts = ("data", "indices", "indptr", "shape")
     arrays = {f"{name}_{part}": getattr(matrix, part) for name, matrix in matrices.items() for part in parts}
-    np.savez(folder / "cora.npz", labels=LABELS, **arrays)
+    np.savez(folder / "cora.npz", labels=LABELS, **arrays | others)
 
 
 def flickr(folder):

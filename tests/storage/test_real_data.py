@@ -1,11 +1,16 @@
 """Every real graph loads with its published counts."""
 
+import hashlib
+
 import numpy as np
 import pytest
 from scipy.sparse.csgraph import connected_components
 
 from storage.datasets import catalogue, load_dataset
+from storage.datasets.download import HASHES
+from storage.datasets.registry import SOURCES
 from storage.readers import read_graph
+from tests.storage.pyg_classes import OPTIONS, assert_pyg_agrees
 
 # nodes, edges, components, features, classes, splits
 DATA_SETS = {
@@ -74,6 +79,23 @@ def test_split_sizes(real_data, name, sizes):
     splits = load_dataset(name, real_data / "pyg").splits
     assert [set(mask.sum(axis=1)) for mask in vars(splits).values()] == [{size} for size in sizes]
     assert (splits.train[0] != splits.train[1]).any()
+
+
+@pytest.mark.filterwarnings("ignore")  # PyG unpickles under names that NumPy and SciPy have deprecated
+@pytest.mark.parametrize("name", [name for name in DATA_SETS if name.lower() in OPTIONS])
+def test_pyg_reads_the_same(real_data, name, tmp_path):
+    assert_pyg_agrees(load_dataset(name, real_data / "pyg"), real_data / "pyg", tmp_path)
+
+
+def test_the_pinned_hashes_are_those_of_the_published_files(real_data):
+    """The Amazon files at hand were saved again, so they have other bytes than the published ones."""
+    published = {
+        (url, hashlib.sha256(path.read_bytes()).hexdigest())
+        for name, source in SOURCES.items()
+        for file, url in source.files.items()
+        if (path := real_data / "pyg" / source.folder / file).exists() and name not in ("computers", "photo")
+    }
+    assert published == HASHES.items()
 
 
 def test_the_older_cornell_has_the_labels_of_texas(real_data):
