@@ -38,7 +38,8 @@ def ls(cache: str | None, as_json: bool) -> None:
         return
     if rows:
         click.echo(_table([_columns(row) for row in rows]))
-    click.echo(f"{opened}: {_entries(len(rows))}, {_size(size)}, about {_duration(saved)} of solving saved")
+    used = _size(size) + ("" if opened.bound is None else f" of at most {_size(opened.bound)}")
+    click.echo(f"{opened}: {_entries(len(rows))}, {used}, about {_duration(saved)} of solving saved")
 
 
 @cache.command()

@@ -1,6 +1,6 @@
 """Looking spectra up, and adding them."""
 
-import errno
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from storage.cache import serving
 from storage.cache.entries import Entry, entries_among, key_of
+from storage.cache.room import DEFAULT_BOUND, check_disk, reserve
 from storage.errors import RemoteError, StoreError, reason
 from storage.folders import user_cache
 from storage.graph import Graph, Operator
@@ -43,6 +44,8 @@ class Cache:
     """Every method raises OSError if the cache cannot be reached, or written to."""
 
     place: Place
+    bound: int | None = None
+    """The most bytes that it grows to. Only the cache that nobody chose has one."""
 
     def __str__(self) -> str:
         return str(self.place)
@@ -91,7 +94,14 @@ class Cache:
 
     def add(self, graph: Graph, spectrum: Spectrum, provenance: Mapping[str, Any]) -> Spectrum:
         """Publish a new entry, and return the same spectrum in the form that is cheapest to copy."""
-        self._check_room(graph, spectrum)
+        size = sum(
+            math.prod(end.vectors.shape) * end.vectors.dtype.itemsize for end in spectrum.ends.values()
+        )
+        if isinstance(self.place, Folder):
+            # The store is still to be written, perhaps to the same disk, and matters more.
+            check_disk(self.place.path, 2 * size + graph_bytes(graph))
+        if self.bound is not None:
+            reserve(self.shelves, size, self.bound)
         key, writer = key_of(graph.fingerprint, spectrum.operator, spectrum.sides), Owner.new()
         place = self.shelves / key / str(writer)
         about = {"name": graph.name, "nodes": graph.nodes, "edges": graph.edges}
@@ -119,19 +129,13 @@ class Cache:
                         ready.append((entry, entry.open()))
         return sorted(ready, key=lambda pair: (pair[1].spectrum.k, pair[1].provenance["created"], pair[0].id))
 
-    def _check_room(self, graph: Graph, spectrum: Spectrum) -> None:
-        """The store is still to be written, perhaps to the same disk, and matters more."""
-        size = sum(
-            graph.nodes * len(end.values) * end.vectors.dtype.itemsize for end in spectrum.ends.values()
-        )
-        if (free := self.place.free_bytes()) < 2 * size + graph_bytes(graph):
-            raise OSError(errno.ENOSPC, f"only {free / 1e6:,.0f} MB of its disk are free")
-
 
 def open_cache(address: Path | str | None = None) -> Cache:
     """The cache in a folder or at a URL. The default is the user's own. Nothing is read or made yet."""
     place = locate(user_cache() if address is None else address)
-    return Cache(Folder(place.path, shared_root=place.path) if isinstance(place, Folder) else place)
+    if isinstance(place, Folder):
+        place = Folder(place.path, shared_root=place.path)
+    return Cache(place, DEFAULT_BOUND if address is None else None)
 
 
 def _held(spectrum: Spectrum) -> Spectrum:

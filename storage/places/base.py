@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO, Self
 
 PARALLEL_TRANSFERS = 4
@@ -38,7 +39,7 @@ class Place(ABC):
         """A local file with this content, which can be mapped, and stays whole if the name is removed."""
 
     @abstractmethod
-    def write(self, name: str, content: bytes | memoryview, source: BinaryIO | None = None) -> None:
+    def write(self, name: str, content: bytes | memoryview, source: Path | None = None) -> None:
         """Make the file appear whole or not at all. `source` is a file with the same content, whose blocks
         may be shared until either is changed."""
 
@@ -49,6 +50,3 @@ class Place(ABC):
     @abstractmethod
     def remove(self, names: Iterable[str]) -> None:
         """Remove those of these files that exist."""
-
-    @abstractmethod
-    def free_bytes(self) -> float: ...

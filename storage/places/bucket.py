@@ -1,7 +1,6 @@
-"""A prefix in an object store, through fsspec."""
+"""A prefix in an object store, through fsspec. S3 is read and written, and any other only read."""
 
 import errno
-import math
 import os
 import re
 import tempfile
@@ -9,12 +8,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
+from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 from storage.errors import InputError, RemoteError, ResourceError
 from storage.folders import user_cache
 from storage.places.base import FileInfo, Place
 
+S3 = ("s3", "s3a")
 SECRET_SETTING = re.compile(r"KEY|SECRET|TOKEN|PASSWORD", re.IGNORECASE)
 
 
@@ -53,14 +54,18 @@ class Bucket(Place):
 
     def files(self) -> dict[str, FileInfo]:
         """An object at this very address is listed under the empty name."""
-        with suppress(FileNotFoundError), self._request():
-            root = self._fs._strip_protocol(self.address)
-            return {
-                name.removeprefix(root).removeprefix("/"): FileInfo(info["size"], self._modified(info))
-                for name, info in self._fs.find(self.address, detail=True).items()
-                if info["type"] == "file" and not name.endswith("/")  # consoles mark folders like this
-            }
-        return {}
+        listing, found = {}, {}
+        with suppress(FileNotFoundError), self._request():  # there is no such bucket
+            listing = self._fs.find(self.address, detail=True)
+        root = self._fs._strip_protocol(self.address)
+        for name, info in listing.items():
+            if info["type"] == "file" and not name.endswith("/"):  # consoles mark folders like this
+                with suppress(FileNotFoundError), self._request():  # it alone has been removed since
+                    modified = info.get("LastModified") or self._fs.modified(name)
+                    found[name.removeprefix(root).removeprefix("/")] = FileInfo(
+                        info["size"], modified.timestamp()
+                    )
+        return found
 
     def read(self, name: str) -> bytes:
         with self._request():
@@ -77,7 +82,8 @@ class Bucket(Place):
         file.flush()
         return file
 
-    def write(self, name: str, content: bytes | memoryview, source: BinaryIO | None = None) -> None:
+    def write(self, name: str, content: bytes | memoryview, source: Path | None = None) -> None:
+        self._require_s3()
         with self._request(expected=()):
             self._fs.pipe_file(f"{self}/{name}", bytes(content))
 
@@ -86,20 +92,25 @@ class Bucket(Place):
 
     def copy(self, source: str, target: str) -> None:
         """Within the server."""
+        self._require_s3()
         with self._request():
             self._fs.cp_file(f"{self}/{source}", f"{self}/{target}")
 
     def remove(self, names: Iterable[str]) -> None:
+        self._require_s3()
         # One by one, since a bulk request succeeds even if the server refuses some of its objects.
         for name in names:
             with suppress(FileNotFoundError), self._request():
                 self._fs.rm_file(f"{self}/{name}")
 
-    def free_bytes(self) -> float:
-        return math.inf
-
-    def _modified(self, info: dict[str, Any]) -> float:
-        return (info.get("LastModified") or self._fs.modified(info["name"])).timestamp()
+    def _require_s3(self) -> None:
+        """Whether a store may be replaced is read off a listing, and fsspec lets other clients give an empty
+        one after an error."""
+        if self.scheme not in S3:
+            raise RemoteError(
+                f"{self.scheme}:// is only read, since writing is tested on s3:// alone. "
+                "Use the service's S3 interface, or write to a folder and copy that."
+            )
 
     @contextmanager
     def _request(self, expected: tuple[type[Exception], ...] = (FileNotFoundError,)) -> Iterator[None]:
@@ -122,7 +133,7 @@ def _client(scheme: str, process: int, settings: frozenset[tuple[str, str]]) -> 
     import fsspec
 
     options: dict[str, Any] = {"use_listings_cache": False, "skip_instance_cache": True}
-    if scheme != "s3":
+    if scheme not in S3:
         return fsspec.filesystem(scheme, **options)
     # s3fs retries on top of botocore, so the defaults would multiply the wait for a dead server.
     configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})

@@ -4,7 +4,6 @@ import ctypes
 import fcntl
 import os
 import secrets
-import shutil
 import stat
 import sys
 import time
@@ -65,7 +64,7 @@ class Folder(Place):
         except (NotADirectoryError, IsADirectoryError) as error:
             raise FileNotFoundError(*error.args, error.filename) from None
 
-    def write(self, name: str, content: bytes | memoryview, source: BinaryIO | None = None) -> None:
+    def write(self, name: str, content: bytes | memoryview, source: Path | None = None) -> None:
         partial = self.path / f"{name}.{secrets.token_hex(4)}.partial"
         try:
             with self._create(partial) as file:
@@ -89,10 +88,6 @@ class Folder(Place):
             with suppress(OSError):
                 for folder in Path(name).parents[:-1]:
                     (self.path / folder).rmdir()
-
-    def free_bytes(self) -> float:
-        path = self.path.absolute()
-        return shutil.disk_usage(next(folder for folder in (path, *path.parents) if folder.exists())).free
 
     def _create(self, path: Path) -> BinaryIO:
         # Another process may just have removed an empty folder, or made one and not yet shared it.
@@ -125,11 +120,11 @@ class Folder(Place):
                 path.chmod(stat.S_IMODE(root.st_mode) & mask)
 
 
-def _clone(source: BinaryIO, target: BinaryIO) -> bool:
+def _clone(source: Path, target: BinaryIO) -> bool:
     """Share blocks copy-on-write, as Btrfs, XFS and ZFS can. A hard link would share later edits too."""
     if sys.platform == "linux":
-        with suppress(OSError):
-            fcntl.ioctl(target, FICLONE, source.fileno())
+        with suppress(OSError), source.open("rb") as file:
+            fcntl.ioctl(target, FICLONE, file.fileno())
             return True
     return False
 

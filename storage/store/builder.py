@@ -7,17 +7,30 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from storage.owners import user_name
+from storage.packing import SPLIT_PARTS
 from storage.places import Place
 from storage.places.base import PARALLEL_TRANSFERS
 from storage.spectrum import SIDES, Spectrum
 from storage.store.arrays import MappedVectors
 from storage.store.chunks import Grid
 from storage.store.manifest import FORMAT, METADATA, Attributes, file_entry
+
+DIMENSIONS: dict[str, tuple[str, ...]] = {
+    "vectors": ("node", "pair"),
+    "features": ("node", "feature"),
+    "class_names": ("class",),
+    "indptr": ("offset",),
+    **dict.fromkeys(("values", "residuals"), ("pair",)),
+    **dict.fromkeys(("ids", "labels"), ("node",)),
+    **dict.fromkeys(("data", "indices"), ("entry",)),
+    **dict.fromkeys(SPLIT_PARTS, ("split", "node")),
+}
 
 
 @dataclass(frozen=True)
@@ -26,7 +39,7 @@ class _File:
     content: bytes | memoryview
     entry: dict[str, Any] | None = None
     """Its size and hash, where they are known already."""
-    source: BinaryIO | None = None
+    source: Path | None = None
 
 
 def write_files(
@@ -80,7 +93,7 @@ def _copied_chunks(name: str, vectors: MappedVectors, grid: Grid) -> Iterator[_F
     files = vectors.files
     for key, _, _ in grid.cover():
         old = f"{vectors.name}/{key}"
-        yield _File(f"{name}/{key}", files.map(old).data, files.entries[old], files.held.get(old))
+        yield _File(f"{name}/{key}", files.map(old).data, files.entries[old], files.original(old))
 
 
 def _new_chunks(name: str, array: Any, grid: Grid) -> Iterator[_File]:
@@ -107,9 +120,23 @@ def _metadata(arrays: Mapping[str, tuple[Any, Grid]]) -> Iterator[_File]:
         root.create_group(side, attributes={"format": FORMAT})
     for name, (array, grid) in arrays.items():
         shape, dtype = tuple(map(int, grid.shape)), _stored_type(array)
-        root.create_array(name, shape=shape, chunks=grid.chunk, dtype=dtype, filters=None, compressors=None)
+        root.create_array(
+            name,
+            shape=shape,
+            chunks=grid.chunk,
+            dtype=dtype,
+            filters=None,
+            compressors=None,
+            dimension_names=_dimensions(name, len(shape)),
+        )
     for name in sorted(documents.keys() - {METADATA}):
         yield _File(name, documents[name].to_bytes())
+
+
+def _dimensions(name: str, count: int) -> tuple[str, ...]:
+    """xarray opens nothing without them. Arrays of one group that share a name must agree in its length."""
+    last = name.rpartition("/")[2]
+    return DIMENSIONS.get(last) or tuple(f"{last}_{axis}" for axis in range(count))
 
 
 def _stored_type(array: Any) -> Any:

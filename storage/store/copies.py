@@ -34,7 +34,7 @@ class LocalCopies(CheckedFiles):
     def prefetch(self, names: Iterable[str]) -> None:
         self.check([name for name in names if name not in self._passed])
 
-    def map(self, name: str) -> np.memmap:
+    def map(self, name: str) -> np.ndarray:
         with suppress(DamagedError):  # a copy that is absent or damaged is fetched
             return super().map(name)
         content = self._find(name, self.root.read)

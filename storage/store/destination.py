@@ -1,6 +1,7 @@
 """Whether a store may be written at a path or URL, decided before any time is spent on solving."""
 
 import json
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,7 +78,7 @@ def check_room(folder: Folder, request: Request) -> None:
     entries = graph.nodes * sum(end_sizes(graph.nodes, request.k).values())
     # A crowded end has a bound below the tolerance, and may need twice this.
     needed = entries * vector_type(request.tol).itemsize + graph_bytes(graph)
-    if needed > (free := Folder(parent).free_bytes()):
+    if needed > (free := shutil.disk_usage(parent).free):
         raise ResourceError(
             f"The store needs about {needed / 1e6:,.0f} MB of disk, and {parent} has "
             f"{free / 1e6:,.0f} MB free. Lower --k, free some space or choose another --out."

@@ -1,18 +1,19 @@
 """The only way to a store's bytes."""
 
 import os
-import resource
-import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from storage.places import Place
+from storage.errors import DamagedError
+from storage.places import Folder, Place
 from storage.places.base import PARALLEL_TRANSFERS
 from storage.store.manifest import Attributes, damaged, file_entry
+from storage.store.mapping import borrow, map_file, release
 
 
 class CheckedFiles:
@@ -21,13 +22,13 @@ class CheckedFiles:
     def __init__(self, root: Place, attributes: Attributes) -> None:
         self.root = root
         self.entries: dict[str, dict] = attributes["files"]
-        self.held: dict[str, BinaryIO] = {}
+        self._held: dict[str, np.ndarray] = {}
         self._staged: str | None = attributes.get("staged")
         self._passed: dict[str, tuple[int, int]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process opens and checks the files for itself."""
-        return vars(self) | {"held": {}, "_passed": {}}
+        return vars(self) | {"_held": {}, "_passed": {}}
 
     def check_sizes(self) -> None:
         listed = {name: info.size for name, info in self.root.files().items()}
@@ -46,22 +47,33 @@ class CheckedFiles:
         """A hint that these files are about to be mapped."""
 
     def hold(self, names: Iterable[str]) -> None:
-        """Check these files, and keep them open, so that they can still be read after they are removed."""
-        _allow_many_open_files()
-        names = [name for name in names if name not in self.held]
-        opened = ExitStack()
-        weakref.finalize(self, opened.close)
+        """Check these files, and keep them mapped, so that they can still be read after they are removed."""
+        names = [name for name in names if name not in self._held]
         with ThreadPoolExecutor(PARALLEL_TRANSFERS) as pool:
-            files = pool.map(lambda name: opened.enter_context(self._open(name)), names)
-            self.held |= zip(names, files, strict=True)
-        self.check(names)
+            self._held |= zip(names, pool.map(lambda name: release(self._map(name)), names), strict=True)
 
-    def map(self, name: str) -> np.memmap:
-        """The file's bytes, copy-on-write. Each call maps anew, so one caller's edits never reach another."""
-        with nullcontext(self.held[name]) if name in self.held else self._open(name) as file:
+    def original(self, name: str) -> Path | None:
+        """Where a held file lies on a local disk, until its cache entry is removed."""
+        return self.root.path / name if name in self._held and isinstance(self.root, Folder) else None
+
+    def map(self, name: str) -> np.ndarray:
+        """The file's bytes. One caller's edits never reach another, since each call maps anew and
+        copy-on-write. A held file that is remote or removed is read-only instead."""
+        if name not in self._held:
+            return self._map(name)
+        if original := self.original(name):
+            try:
+                return self._map(name)
+            except DamagedError:
+                if original.exists():
+                    raise
+        return borrow(self._held[name])
+
+    def _map(self, name: str) -> np.ndarray:
+        with self._open(name) as file:
             status = os.fstat(file.fileno())
             self._check_size(name, status.st_size)
-            content = np.memmap(file, np.uint8, mode="c", shape=status.st_size)
+            content = map_file(file, status.st_size)
         version = (status.st_ino, status.st_ctime_ns)
         if self._passed.get(name) != version:
             self._check_content(name, content.data)
@@ -85,10 +97,3 @@ class CheckedFiles:
     def _check_content(self, name: str, content: bytes | memoryview) -> None:
         if file_entry(content) != self.entries[name]:
             raise damaged(self.root, name, "fails its checksum")
-
-
-def _allow_many_open_files() -> None:
-    """The usual soft limit of 1,024 files is some 30 GB of vectors."""
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

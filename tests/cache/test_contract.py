@@ -1,20 +1,26 @@
 """What every cache back end must do. Each test runs on a folder and on a real S3 server."""
 
+import errno
+import fcntl
 import gc
 import pickle
 import subprocess
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+import zarr
 
 from storage.adjacency import simplify
 from storage.cache import upkeep
 from storage.errors import InputError
 from storage.graph import Graph, undirected
 from storage.owners import Owner
+from storage.places import locate
 from storage.store import chunks, open_store
 from tests.cache.examples import (
     GRAPH,
@@ -28,6 +34,7 @@ from tests.cache.examples import (
     snapshot,
 )
 from tests.storage.examples import random_graph, save
+from tests.storage.test_fixture import RING
 
 
 def states(cache):
@@ -220,3 +227,25 @@ def test_entries_are_named_by_id_or_graph(cache):
     assert [finding.entry.id for finding in upkeep.named(cache, [one])] == [one]
     with pytest.raises(InputError, match="no entry or graph 'typo'"):
         upkeep.named(cache, [one, "typo"])
+
+
+def test_an_entry_of_the_first_release_is_served(cache, tmp_path):
+    """The fixture is never made again: every later release must serve it."""
+    for name, content in snapshot(locate(Path(__file__).with_name("fixtures") / "v1")).items():
+        cache.place.write(name, content)
+    graph = open_store(RING).graph
+    answer = ask(cache, 2, graph)
+    assert answer.status == "hit"
+    assert_right_store(save(tmp_path / "eig.zarr", graph, answer.spectrum), 2, graph)
+    assert zarr.open(tmp_path / "eig.zarr")["top/vectors"].metadata.dimension_names == ("node", "pair")
+
+
+def test_it_needs_no_file_locks(cache, tmp_path, monkeypatch):
+    """Lustre, as it is often mounted, has none."""
+    for name in ("flock", "lockf"):
+        monkeypatch.setattr(fcntl, name, mock.Mock(side_effect=OSError(errno.ENOSYS, "no locks")))
+    for status in ("miss", "hit"):
+        answer = ask(cache)
+        assert answer.status == status
+        assert_right_store(save(tmp_path / "eig.zarr", GRAPH, answer.spectrum, overwrite=True), 8)
+    assert prune(cache, max_bytes=0) == ["over the size limit"]

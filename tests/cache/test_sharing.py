@@ -119,7 +119,9 @@ def test_a_cache_that_is_a_file_loses_no_result(tmp_path, caplog):
 
 def test_the_cache_leaves_room_for_the_store(tmp_path, monkeypatch, caplog):
     vectors = GRAPH.nodes * 16 * 4
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1.9 * vectors))
+    monkeypatch.setattr(
+        shutil, "disk_usage", lambda _: SimpleNamespace(total=2 * vectors, free=1.9 * vectors)
+    )
     cache = open_cache(tmp_path)
     assert_right(ask(cache).spectrum, 8)
     assert "of its disk are free" in caplog.text
@@ -129,7 +131,7 @@ def test_the_cache_leaves_room_for_the_store(tmp_path, monkeypatch, caplog):
 def test_a_store_is_offered_the_entrys_blocks(tmp_path, monkeypatch):
     offered, clone = [], folders._clone
     monkeypatch.setattr(
-        folders, "_clone", lambda source, to: offered.append(source.name) or clone(source, to)
+        folders, "_clone", lambda source, to: offered.append(str(source)) or clone(source, to)
     )
     cache = open_cache(tmp_path / "cache")
     for name in ("miss.zarr", "hit.zarr"):

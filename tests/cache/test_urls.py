@@ -13,7 +13,7 @@ from storage.places import Bucket, locate
 from storage.places.bucket import redact
 from storage.store import check_destination, chunks, open_store
 from tests.cache.examples import as_json, command, cut, delete, edge_file, flip, snapshot
-from tests.storage.examples import assert_same_graph, random_graph, random_spectrum, save
+from tests.storage.examples import assert_same_graph, mapped_file, random_graph, random_spectrum, save
 
 GRAPH = random_graph()
 
@@ -51,7 +51,7 @@ def test_only_the_chunks_in_use_are_fetched_and_only_once(url, monkeypatch, fetc
     save(url, GRAPH, random_spectrum(GRAPH, k=8))
     for _ in range(2):
         tiles = [tile for _, _, tile in open_store(url).spectrum.top.vectors.tiles(4)]
-        assert all(isinstance(tile, np.memmap) for tile in tiles)
+        assert all(mapped_file(tile).parent == folder_for(url, "copies") for tile in tiles)
     assert fetched() == ["top/vectors/c/0/0", "top/vectors/c/0/1"]
 
 

@@ -1,6 +1,9 @@
 """Small synthetic graphs and spectra for the storage tests."""
 
+from pathlib import Path
+
 import numpy as np
+import psutil
 import scipy.sparse as sp
 
 from storage.graph import Graph, Splits, undirected
@@ -55,3 +58,12 @@ def dense(matrix):
 def _plain(graph):
     ids = None if graph.ids is None else graph.ids.tolist()
     return ids, dense(graph.features), graph.labels, graph.splits and vars(graph.splits)
+
+
+def mapped_file(array):
+    """The file that the system maps where this array lies, if any."""
+    for each in psutil.Process().memory_maps(grouped=False):
+        start, stop = (int(address, 16) for address in each.addr.split("-"))
+        if start <= array.ctypes.data < stop:
+            return Path(each.path)
+    return None

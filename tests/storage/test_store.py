@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from storage.packing import pack
 from storage.store import chunks, open_store
 from storage.store.chunks import Grid
-from tests.storage.examples import assert_same_graph, random_graph, random_spectrum, save
+from tests.storage.examples import assert_same_graph, mapped_file, random_graph, random_spectrum, save
 
 
 @pytest.fixture(autouse=True, scope="class")
@@ -96,7 +96,7 @@ class TestMappedVectors:
         mapped, array = vectors
         total = np.zeros_like(array[:, :columns])
         for rows, cols, tile in mapped.tiles(columns):
-            assert isinstance(tile, np.memmap)
+            assert mapped_file(tile).match("top/vectors/c/*/*")
             assert tile.flags.writeable
             assert not tile.flags.owndata
             total[rows, cols] += tile

@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from tests.storage.examples import mapped_file
 from tests.trainer.oracles import communities, dense_store
 from trainer import models
 from trainer.filters.basis import Layout, OnDevice
@@ -201,10 +202,7 @@ def test_u_is_streamed_as_far_as_the_budget_demands(placement, rows_of_budget, k
 
 def test_the_cpu_reads_u_from_the_store_in_place(store):
     for tile in Problem(store, CPU, 10).layout.tiles:
-        mapping = tile.data
-        while not isinstance(mapping, np.memmap):
-            mapping = mapping.base
-        assert str(mapping.filename).startswith(str(store.path))
+        assert mapped_file(tile.data).is_relative_to(store.path)
         assert tile.data.shape[1] == 10
 
 
