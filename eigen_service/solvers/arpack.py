@@ -6,7 +6,7 @@ from scipy.sparse.linalg import ArpackError, ArpackNoConvergence, LinearOperator
 
 from eigen_service.cores import parallel_blas
 from eigen_service.panels.layout import Stacked, stack_of
-from eigen_service.solvers.base import Problem
+from eigen_service.solvers.base import LARGEST_INT32, Problem
 from storage.errors import SolverError
 
 RESTARTS = 300
@@ -14,6 +14,11 @@ RESTARTS = 300
 
 def solve(problem: Problem) -> Stacked:
     operator, chebyshev = problem.operator, problem.polynomial
+    count, basis = problem.one_vector_sizes()
+    if basis * operator.size > LARGEST_INT32:  # SciPy does not check, and would write outside the basis
+        raise SolverError(
+            f"{basis:,} vectors overflow its 32-bit indices, which --solver block does not have"
+        )
     matrix = operator.sign * operator.matrix
     columns = [pairs.vectors[:, :][:, pairs.columns] for pairs in operator.locked]
     locked = np.asfortranarray(np.hstack(columns), float)
@@ -25,7 +30,6 @@ def solve(problem: Problem) -> Stacked:
     def filtered(x: np.ndarray) -> np.ndarray:
         return project(chebyshev.on_vector(matrix.__matmul__, project(x)))
 
-    count, basis = problem.one_vector_sizes()
     try:
         with parallel_blas(operator.size):
             _, vectors = eigsh(

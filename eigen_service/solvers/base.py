@@ -13,6 +13,8 @@ from eigen_service.request import Request
 from eigen_service.transforms import Chebyshev, Transform
 from eigen_service.workspace import Workspace
 
+LARGEST_INT32 = 2**31 - 1
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
