@@ -4,27 +4,28 @@ import json
 import secrets
 import shutil
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from logging import getLogger
 from pathlib import Path
 from typing import cast
 
 import numpy as np
-from filelock import BaseFileLock, FileLock, Timeout
 
 from eigen_service.cores import claim_pages
 from eigen_service.panels import layout
 from eigen_service.panels.layout import WIDTH, Stacked, panels_for
 from storage.errors import ResourceError
 from storage.folders import user_cache
+from storage.locks import claims_of, locked
 
 log = getLogger(__name__)
 
 URL_WORK = "work"
 """The part of the user's cache folder that holds the workspaces of jobs that write to a URL."""
 RESUMABLE_SECONDS = 7 * 24 * 3600
+LOCK = "lock"
 
 Kept = tuple[Stacked, np.ndarray]
 """A stack in a workspace, and those of its columns that count."""
@@ -46,7 +47,7 @@ class Workspace:
 
     def exclusive(self) -> AbstractContextManager:
         """Wait for any task that still works here, such as one whose job has moved to another worker."""
-        return FileLock(self.folder / "lock") if self.folder else nullcontext()
+        return locked(self.folder / LOCK) if self.folder else nullcontext()
 
     def require_disk(self, size: int) -> None:
         if self.folder is None:
@@ -108,7 +109,7 @@ class Workspace:
 
     def clear(self, pattern: str) -> None:
         for path in self.folder.glob(pattern) if self.folder else ():
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
 
 
 @contextmanager
@@ -117,20 +118,17 @@ def workspace_beside(out: Path, key: str) -> Iterator[Workspace]:
     job with the same key goes on from it."""
     out = out.resolve()
     root = out.with_name(f".{out.name}.work")
-    lock = _take_turn(root, out)
-    try:
-        for other in root.iterdir():
-            if other.is_dir() and other.name != key:
-                shutil.rmtree(other)
-        if (root / key).exists():
-            log.info("Resuming from %s.", root)
-        (root / key).mkdir(exist_ok=True)
-        yield Workspace(root / key)
-        shutil.rmtree(root / key, ignore_errors=True)
-    finally:
-        if not any(file.suffix in (".npy", ".basis") for file in root.rglob("*")):
-            _remove(root, lock)
-        lock.release()
+    with _turn(root, lambda: log.info("Waiting for another job that writes %s.", out)):
+        try:
+            _remove_keys(root, spare=key)
+            if (root / key).exists():
+                log.info("Resuming from %s.", root)
+            (root / key).mkdir(exist_ok=True)
+            yield Workspace(root / key)
+            shutil.rmtree(root / key, ignore_errors=True)
+        finally:
+            if not any(file.suffix in (".npy", ".basis") for file in root.rglob("*")):
+                _empty(root)
 
 
 def drop_forgotten(max_seconds: float | None = None, dry_run: bool = False) -> list[Path]:
@@ -142,31 +140,43 @@ def drop_forgotten(max_seconds: float | None = None, dry_run: bool = False) -> l
     for root in (user_cache() / URL_WORK).glob(".*.work"):
         with suppress(OSError, ValueError):  # a job is running there, or has just cleared up
             if max(path.stat().st_mtime for path in root.glob("*/**/")) < oldest:
-                with FileLock(root / "lock", timeout=0) as lock:
+                with _turn(root, _give_way):
                     if not dry_run:
-                        _remove(root, lock)
+                        _empty(root)
                     dropped.append(root)
     return dropped
 
 
-def _remove(root: Path, lock: BaseFileLock) -> None:
+@contextmanager
+def _turn(root: Path, on_wait: Callable[[], None]) -> Iterator[None]:
+    """Hold `root`, and remove it if it is then empty. NFS counts a lock file until it has been closed."""
+    try:
+        with ExitStack() as stack:
+            while True:
+                try:
+                    root.mkdir(parents=True, exist_ok=True)
+                    stack.enter_context(locked(root / LOCK, on_wait))
+                    break
+                except FileNotFoundError:  # the job ahead has just removed the folder
+                    if not root.parent.is_dir():
+                        raise
+            yield
+    finally:
+        with suppress(OSError):  # it holds work, or a waiting job has moved in
+            root.rmdir()
+
+
+def _give_way() -> None:
+    raise BlockingIOError
+
+
+def _remove_keys(root: Path, spare: str | None = None) -> None:
     for folder in root.glob("*/"):
-        shutil.rmtree(folder, ignore_errors=True)
-    with suppress(OSError):  # a waiting job has moved in
-        Path(lock.lock_file).unlink(missing_ok=True)
-        root.rmdir()
+        if folder.name not in (spare, claims_of(root / LOCK).name):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
-def _take_turn(root: Path, out: Path) -> BaseFileLock:
-    lock, patience = FileLock(root / "lock"), 0
-    while True:
-        try:
-            root.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=patience)
-            return lock
-        except Timeout:
-            log.info("Waiting for another job that writes %s.", out)
-            patience = -1
-        except FileNotFoundError:  # the job ahead has just removed the folder
-            if not root.parent.is_dir():
-                raise
+def _empty(root: Path) -> None:
+    _remove_keys(root)
+    with suppress(OSError):
+        (root / LOCK).unlink()

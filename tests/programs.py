@@ -1,5 +1,6 @@
 """Programs that some tests need, and loopback servers for the length of a test."""
 
+import errno
 import os
 import shutil
 import signal
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+NO_FLOCK = ("ENOSYS", "ENOLCK", "EOPNOTSUPP")
 
 
 def unavailable(reason):
@@ -24,6 +26,15 @@ def program(name):
     folders = [Path(sys.executable).parent, ROOT / ".venv/tools/bin", os.environ["PATH"]]
     found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     return found or unavailable(f"{name} is not installed; see `make tools`")
+
+
+def forbid_flock(monkeypatch, code):
+    """As a file system without locks does."""
+
+    def flock(*_):
+        raise OSError(getattr(errno, code), code)
+
+    monkeypatch.setattr("fcntl.flock", flock)
 
 
 def free_ports(count):

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import xxhash
-from filelock import FileLock, Timeout
 
 from storage.errors import InputError
+from storage.locks import claims_of, locked
 from trainer.config import FORMAT_VERSION, check_version, read_table
 
 MANIFEST = "manifest.json"
@@ -29,11 +29,11 @@ def claim(folder: Path, job: dict[str, Any]) -> Iterator[Path]:
     manifest = json.loads(json.dumps({"format_version": FORMAT_VERSION, **job}))
     _check_ours(folder, manifest)  # before the lock file is left among someone's files
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(folder / _LOCK, blocking=False).acquire()
-    except Timeout:
+
+    def refuse() -> None:
         raise TakenError(f"Another process is writing to {folder}. Wait, or choose another --out.") from None
-    with held:
+
+    with locked(folder / _LOCK, refuse):
         _check_ours(folder, manifest)
         write_json(folder / MANIFEST, manifest)
         yield folder
@@ -59,7 +59,8 @@ def _check_ours(folder: Path, manifest: dict[str, Any]) -> None:
         raise TakenError(f"{folder} is a file. Choose a new or empty folder for --out.")
     found = read_table(folder / MANIFEST) if (folder / MANIFEST).is_file() else {}
     if not {"format_version", "kind"} <= found.keys():
-        if any(entry.name != _LOCK and not entry.match(f".{MANIFEST}.*") for entry in folder.iterdir()):
+        locks = (folder / _LOCK, claims_of(folder / _LOCK))
+        if any(entry not in locks and not entry.match(f".{MANIFEST}.*") for entry in folder.iterdir()):
             raise TakenError(f"{folder} is not empty. Choose a new or empty folder for --out.")
         return
     check_version(found["format_version"], folder)

@@ -22,9 +22,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from optuna.trial import TrialState
 
-from tests.programs import running, wait_until
+from tests.programs import NO_FLOCK, forbid_flock, running, wait_until
 from tests.trainer.oracles import communities, dense_store
 from tests.workers import LIMIT, map_more_than_the_limit, one_worker
+from trainer import folders
 from trainer.config import Config
 from trainer.sweeps import backends, cluster
 from trainer.sweeps.space import search_space
@@ -145,6 +146,15 @@ def test_a_killed_sweep_resumes_without_losing_a_finished_trial(trainer, options
     assert after[: len(finished)] == finished
     assert [trial.state for trial in after] == [TrialState.COMPLETE] * 6
     assert all(old.params.items() <= new.params.items() for old, new in zip(before, after, strict=False))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("code", NO_FLOCK)
+def test_a_sweep_runs_and_keeps_its_folder_without_flock(trainer, options, monkeypatch, code):
+    forbid_flock(monkeypatch, code)
+    trainer(*options, "--trials", 1, "--splits", 0, "--out", "sweep")
+    with folders.claim(Path("sweep"), json.loads(Path("sweep", folders.MANIFEST).read_text())):
+        assert "Another process" in trainer(*options, "--splits", 0, "--out", "sweep", fails=True)
 
 
 def test_jobs_are_processes_on_loopback_that_map_the_store(trainer, store, options):

@@ -1,13 +1,13 @@
 """Where studies are kept: a journal file in the sweep's folder, or a database."""
 
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
 import optuna
-from filelock import FileLock
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend
 
@@ -23,8 +23,7 @@ def journal(folder: Path) -> BaseStorage:
         file.seek(0)
         file.truncate(file.read().rfind(b"\n") + 1)
     # Optuna's own lock is a file that outlives a killed process, and then stalls the next for half a minute.
-    lock = FileLock(folder / f".{JOURNAL}.lock")
-    return JournalStorage(JournalFileBackend(str(path), lock_obj=lock))  # type: ignore[arg-type]
+    return JournalStorage(JournalFileBackend(str(path), lock_obj=threading.Lock()))  # type: ignore[arg-type]
 
 
 @contextmanager
