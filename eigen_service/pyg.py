@@ -8,7 +8,7 @@ import torch
 
 from eigen_service import tiny
 from eigen_service.api import eigenpairs, errors_for_python
-from eigen_service.request import Request
+from eigen_service.request import Request, check_tolerance
 from storage.adjacency import Merge
 from storage.errors import InputError
 from storage.libraries import pyg
@@ -34,7 +34,7 @@ class AddLaplacianEigenvectorPE(transforms.BaseTransform):
         k: The number of columns.
         attr_name: The attribute that gets them. None appends them to `x`.
         is_undirected: Has no effect, since every graph is made undirected.
-        tol: The largest residual norm. 0 asks for the tightest, as it does of ARPACK.
+        tol: The largest residual norm, from 1e-9 up. 0 asks for that tightest one, as it does of ARPACK.
         merge, cache: As for `eigenpairs`.
         **arpack: `maxiter`, `ncv` and `v0` have no effect.
     """
@@ -56,6 +56,8 @@ class AddLaplacianEigenvectorPE(transforms.BaseTransform):
             raise InputError(f"This transform has no argument `{min(unknown)}`. Leave it out.")
         self.k, self.attr_name, self.is_undirected = k, attr_name, is_undirected
         self.tol, self.merge, self.cache = tol or SMALLEST_BOUND, merge, cache
+        with errors_for_python():
+            check_tolerance(self.tol)
 
     def forward(self, data: Data) -> Data:
         encoding = np.zeros((data.num_nodes or 0, self.k))

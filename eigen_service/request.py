@@ -1,7 +1,7 @@
 """What a caller asks for."""
 
 from dataclasses import dataclass
-from math import isfinite
+from math import inf, isfinite
 from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
@@ -33,13 +33,14 @@ class Request:
     sides: Sides = ("top", "bottom")
 
     def __post_init__(self) -> None:
-        for name, kind in (("k", Integral), ("tol", Real), ("memory", Real), ("ranks", Integral)):
+        for name, kind in (("k", Integral), ("memory", Real), ("ranks", Integral)):
             value = getattr(self, name)
             if value is None and name in ("memory", "ranks"):
                 continue
             if not (isinstance(value, kind) and isfinite(value) and value > 0):  # type: ignore[operator]
                 number = "a whole number" if kind is Integral else "a number"
                 raise InputError(f"--{name} must be {number} above 0, not {value!r}.")
+        check_tolerance(self.tol)
         for name, choices in (("operator", OPERATORS), ("solver", SOLVERS), ("device", DEVICES)):
             if getattr(self, name) not in choices:
                 raise InputError(
@@ -55,3 +56,13 @@ class Request:
         if self.solver == "auto":
             return "slepc" if self.ranks else "block"
         return self.solver
+
+
+def check_tolerance(tol: float) -> None:
+    from storage.spectrum import SMALLEST_BOUND
+
+    if not (isinstance(tol, Real) and SMALLEST_BOUND <= tol < inf):
+        raise InputError(
+            f"--tol must be a number from {SMALLEST_BOUND:g} up, the tightest that can be certified, "
+            f"not {tol!r}."
+        )

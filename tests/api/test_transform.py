@@ -102,7 +102,16 @@ def test_unequal_weights_need_a_way_to_merge():
     assert AddLaplacianEigenvectorPE(1, "pe", merge="mean")(data).pe.prod() == pytest.approx(-0.5)
 
 
-@pytest.mark.parametrize("arguments", [{"k": 0}, {"k": 1.5}, {"k": 2, "sigma": 0.1}])
+def test_a_tolerance_of_0_is_the_tightest():
+    data = as_data(graph := g.random_graph(600, 0))
+    vectors = AddLaplacianEigenvectorPE(3, "pe", tol=0, cache=False)(data).pe.numpy()
+    products = graph.operator("sym") @ vectors
+    assert np.linalg.norm(products - vectors * (products * vectors).sum(0), axis=0).max() <= 1e-9
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"k": 0}, {"k": 1.5}, {"k": 2, "sigma": 0.1}, {"k": 2, "tol": 1e-12}, {"k": 2, "tol": -1}]
+)
 def test_bad_arguments_are_named(arguments):
     with pytest.raises(EigenError, match=f"`{list(arguments)[-1]}`"):
         AddLaplacianEigenvectorPE(**arguments)

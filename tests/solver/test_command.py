@@ -104,6 +104,7 @@ def test_verify_names_a_damaged_file():
         ("compute --edges edges.txt --k 0", 2, "--k"),
         ("compute --edges edges.txt --k -4", 2, "--k"),
         ("compute --edges edges.txt --k 3 --tol nan", 1, "--tol"),
+        ("compute --edges edges.txt --k 3 --tol 1e-12", 1, "--tol must be a number from 1e-09 up"),
         ("cache prune --max-size 50", 2, "such as 500MB"),
         ("compute --edges edges.txt --k 3 --memory much", 2, "--memory"),
         ("compute --edges edges.txt --k 3 --memory 1MB --no-cache", 1, "memory"),
