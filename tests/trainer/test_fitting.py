@@ -1,17 +1,20 @@
 """The loop: fits side by side behave as they do alone, and as a textbook loop does."""
 
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
 import torch
+from torch.torch_version import TorchVersion
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.storage.examples import mapped_file
 from tests.trainer.oracles import communities, dense_store
 from trainer import models
 from trainer.filters.basis import Layout, OnDevice
-from trainer.fitting import loop
+from trainer.fitting import loop, replay
 from trainer.fitting.batch import Batch
 from trainer.fitting.fit import Fit, FitSpec
 from trainer.kernels.tall import Tile
@@ -210,3 +213,17 @@ def test_the_cpu_reads_u_from_the_store_in_place(store):
 def test_cuda_graphs_match_plain_launches(store):
     graphed, plain = (Problem(store, Placement.named("cuda", graphs), 24) for graphs in (True, False))
     assert_same(trained(graphed, mixed_specs()), trained(plain, mixed_specs()))
+
+
+@pytest.mark.parametrize(
+    ("version", "registers"),
+    [("2.11.0+cu128", True), ("2.13.0", True), ("2.14.0a0+git", False), ("2.15.0", False)],
+)
+def test_generators_are_registered_only_with_a_torch_that_needs_it(monkeypatch, version, registers):
+    cuda, batch = MagicMock(), MagicMock(fits=[MagicMock(), MagicMock()])
+    monkeypatch.setattr(replay, "torch", SimpleNamespace(cuda=cuda, __version__=TorchVersion(version)))
+    step = replay.Replay(batch)
+    for _ in range(replay.WARM_UP_STEPS + 2):
+        step()
+    told = [call.args[0] for call in cuda.CUDAGraph().register_generator_state.call_args_list]
+    assert told == [fit.stream.generator for fit in batch.fits if registers]

@@ -34,8 +34,9 @@ class Replay:
         if self._calls <= WARM_UP_STEPS:
             return self._warm_up()
         if self._calls == WARM_UP_STEPS + 1:
-            for fit in self._batch.fits:
-                self._graph.register_generator_state(fit.stream.generator)
+            if torch.__version__ < "2.14.dev0":  # later ones register each generator as it is drawn from
+                for fit in self._batch.fits:
+                    self._graph.register_generator_state(fit.stream.generator)
             with torch.cuda.graph(self._graph, stream=self._stream):  # records the step without running it
                 self._result = self._batch.step()
         self._graph.replay()
