@@ -2,8 +2,9 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -60,7 +61,7 @@ def eigenpairs(
         k: Pairs per end. One end has at most n, and two ends share the n between them.
         end: The top is the largest values, descending, and the bottom the smallest, ascending.
         operator: "gcn" is D^-1/2 (A + I) D^-1/2, and "sym" the same without I.
-        tol: The largest residual norm. A crowded end gets a tighter bound.
+        tol: The largest residual norm, from 1e-9 up. A crowded end gets a tighter bound.
         merge: How to combine an edge's unequal weights, which are otherwise an error.
         cache: A folder or URL; True for `EIGEN_CACHE` or else the user's own; False for none.
         solver: "auto", "block", "slepc", "arpack" or "dense".
@@ -86,8 +87,18 @@ def eigenpairs(
 def _find(graph: Graph, request: Request, cache: bool | str | Path) -> tuple[Spectrum, Status]:
     if graph.nodes < tiny.NODES:
         return tiny.solve(graph, request), "off"
-    answer = spectrum_of(graph, request, _chosen(cache))
+    with _torch_defaults(request):
+        answer = spectrum_of(graph, request, _chosen(cache))
     return answer.spectrum, answer.status
+
+
+def _torch_defaults(request: Request) -> AbstractContextManager[None]:
+    """Only a card's kernels use torch, and only a caller that has loaded it can have changed its settings."""
+    if request.device == "cpu" or "torch" not in sys.modules:
+        return nullcontext()
+    from storage.torch_settings import torch_defaults
+
+    return torch_defaults()
 
 
 def _chosen(cache: bool | str | Path) -> Cache | None:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from storage.folders import expand_home
 from storage.spectrum import Spectrum
+from storage.torch_settings import torch_defaults
 from trainer.choices import configure
 from trainer.config import Config
 from trainer.placement import Placement
@@ -34,6 +35,7 @@ class Result(RunResult):
     """Those of the best fit on validation, as `trainer predict` writes them: id, class and p_CLASS."""
 
 
+@torch_defaults()
 def fit(
     data: Any,
     spectrum: Spectrum | None = None,
@@ -48,7 +50,7 @@ def fit(
     out: str | Path | None = None,
     **settings: Any,
 ) -> Result:
-    """Train a model on each split, as `trainer run` does.
+    """Train a model on each split, as `trainer run` does, whatever the caller has set in torch.
 
     Args:
         data: A store, or its path or URL; or a PyG `Data` or a `Graph` with labels.

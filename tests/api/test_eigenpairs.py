@@ -12,12 +12,14 @@ import scipy.sparse as sp
 
 import eigen_service
 from eigen_service import EigenError, eigenpairs, open_store, survey, tiny
+from eigen_service.panels import gpu
 from eigen_service.pipeline import solve
 from eigen_service.request import Request
 from storage.cache import open_cache, upkeep
 from storage.spectrum import SIDES, Spectrum, eigenspaces
 from tests.solver import gallery as g
 from tests.storage.examples import save
+from tests.torch_settings import DEFAULTS, SETTINGS, in_force
 
 LARGE = g.with_repeats(g.random_graph(1200, 0), g.path(4), 6)
 TINY = {
@@ -140,6 +142,8 @@ def test_every_kind_of_input_keeps_its_nodes():
         (LARGE, {"k": 0}, "`k` must be a whole number above 0, not 0"),
         (LARGE, {"k": 2.5}, "`k` must be a whole number"),
         (LARGE, {"tol": None}, "`tol` must be a number"),
+        (LARGE, {"tol": 9e-10}, "`tol` must be a number from 1e-09 up"),
+        (TINY["grid"], {"tol": 1e-12}, "`tol` must be a number from 1e-09 up"),
         (LARGE, {"end": "low"}, "`end` must be one of both, top, bottom"),
         (LARGE, {"operator": "rw"}, "`operator` must be one of"),
         (LARGE, {"memory": "8GB"}, "`memory` must be a number"),
@@ -153,6 +157,22 @@ def test_errors_name_arguments(graph, arguments, cause):
     with pytest.raises(EigenError, match=cause) as error:
         eigenpairs(graph, **{"k": 2} | arguments)
     assert "--" not in str(error.value)
+
+
+@pytest.mark.parametrize("name", ["float64", "default device", "autocast", "medium precision"])
+def test_the_callers_settings_of_torch_do_not_reach_the_kernels_for_cards(monkeypatch, name):
+    seen = set()
+    monkeypatch.setattr(
+        gpu, "TorchKernels", lambda _, real=gpu.TorchKernels: seen.add(in_force()) or real("cpu")
+    )
+    arguments = {"k": 4, "end": "top", "solver": "block", "device": "cuda", "cache": False}
+    expected = eigenpairs(LARGE, **arguments)
+    with SETTINGS[name]():
+        before = in_force()
+        result = eigenpairs(LARGE, **arguments)
+        assert in_force() == before
+    assert seen == {DEFAULTS}
+    np.testing.assert_array_equal(result.top.vectors, expected.top.vectors)
 
 
 def test_a_tiny_graph_imports_nothing_heavy():

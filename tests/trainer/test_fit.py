@@ -13,8 +13,10 @@ import torch
 from storage.errors import InputError
 from storage.spectrum import Spectrum
 from storage.splits import class_balanced
+from tests.torch_settings import DEFAULTS, SETTINGS, in_force
 from tests.trainer.oracles import communities, dense_spectrum, dense_store
 from trainer import fit
+from trainer.fitting.batch import Batch
 
 QUICK = {"epochs": 12, "device": "cpu"}
 OPTIONS = ("--epochs", 12, "--device", "cpu", "--json")
@@ -58,6 +60,19 @@ def test_a_pyg_graph_in_memory_trains_as_its_store_does(trainer, store):
     assert "graph in memory" in trainer("predict", "run", fails=True)
     trainer("predict", "run", "--store", store.path)
     assert pd.read_csv("predictions.csv")["class"].tolist() == result.predictions["class"].tolist()
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_the_callers_settings_of_torch_have_no_say_and_stay(store, monkeypatch, name):
+    expected, seen = fit(store, splits=0, **QUICK), set()
+    monkeypatch.setattr(Batch, "step", lambda batch, step=Batch.step: seen.add(in_force()) or step(batch))
+    with SETTINGS[name]():
+        before = in_force()
+        result = fit(store, splits=0, **QUICK)
+        assert in_force() == before
+    assert seen == {DEFAULTS}  # not every processor has a lower precision to show in the result
+    pd.testing.assert_frame_equal(result.curves, expected.curves, check_exact=True)
+    np.testing.assert_array_equal(result.probabilities, expected.probabilities)
 
 
 def test_fit_refuses_what_does_not_belong_together(store):
