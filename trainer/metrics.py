@@ -7,6 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+ROUNDING = 2e-4
+"""Logits that should be equal differ by less than this share of their size, even where terms cancel."""
+SMALLEST_SIZE = 0.1
+"""Logits nearer to 0 still carry the rounding errors of larger terms."""
+
 
 @dataclass(frozen=True, eq=False)
 class Targets:
@@ -24,9 +29,12 @@ class Targets:
         known = np.where(np.take_along_axis(masks, nodes, axis=1), labels[nodes], -1)
         return cls(torch.as_tensor(nodes.copy(), device=device), torch.as_tensor(known, device=device))
 
-    def log_probabilities(self, logits: Tensor) -> Tensor:
-        """(S, n, C) → (S, C, m). With classes in the middle, the softmax vectorises over nodes."""
-        return logits.mT.gather(2, self.nodes[:, None].expand(-1, logits.shape[2], -1)).log_softmax(1)
+    def logits(self, z: Tensor) -> Tensor:
+        """(S, n, C) → (S, C, m). With classes in the middle, a softmax vectorises over nodes."""
+        return z.mT.gather(2, self.nodes[:, None].expand(-1, z.shape[2], -1))
+
+    def log_probabilities(self, z: Tensor) -> Tensor:
+        return self.logits(z).log_softmax(1)
 
 
 def loss(log_p: Tensor, labels: Tensor) -> Tensor:
@@ -46,26 +54,34 @@ def disagreement(noisy: Tensor, clean: Tensor) -> Tensor:
     return -((2 * clean).softmax(1) * noisy.log_softmax(1)).sum(1).mean(1)
 
 
-def accuracy(log_p: Tensor, labels: Tensor) -> Tensor:
-    return (log_p.max(1).indices == labels).sum(1).double() / (labels >= 0).sum(1)
+def accuracy(z: Tensor, labels: Tensor) -> Tensor:
+    """(S,), like each metric from logits (S, C, m)."""
+    return (z.max(1).indices == labels).sum(1).double() / (labels >= 0).sum(1)
 
 
-def macro_f1(log_p: Tensor, labels: Tensor) -> Tensor:
+def macro_f1(z: Tensor, labels: Tensor) -> Tensor:
     """The mean F1 of the classes that are present or predicted, as in scikit-learn."""
-    predicted, known = log_p.max(1).indices, labels >= 0
+    predicted, known = z.max(1).indices, labels >= 0
 
     def count(classes: Tensor, where: Tensor) -> Tensor:
-        return log_p.new_zeros(log_p.shape[:2], dtype=torch.float64).scatter_add_(1, classes, where.double())
+        return z.new_zeros(z.shape[:2], dtype=torch.float64).scatter_add_(1, classes, where.double())
 
     sizes = count(predicted, known) + count(labels.clamp(min=0), known)
     return (2 * count(predicted, predicted == labels) / sizes).nanmean(1)
 
 
-def roc_auc(log_p: Tensor, labels: Tensor) -> Tensor:
-    """The chance that a node of class 1 outranks one of class 0, with ties counting half."""
-    odds = log_p[:, 1] - log_p[:, 0]
+def roc_auc(z: Tensor, labels: Tensor) -> Tensor:
+    """The chance that a node of class 1 outranks one of class 0, with ties counting half.
+
+    Nodes that differ only by rounding are tied, since rounding errors follow the order of the nodes.
+    """
+    odds, known = z[:, 1] - z[:, 0], labels >= 0
+    sizes = z.abs().amax(1).clamp(min=SMALLEST_SIZE).where(known, 0)
+    slack = ROUNDING * (sizes + sizes.sum(1, keepdim=True) / known.sum(1, keepdim=True))
     negatives = odds.masked_fill(labels != 0, torch.inf).sort(1).values
-    beaten = torch.searchsorted(negatives, odds) + torch.searchsorted(negatives, odds, right=True)
+    beaten = torch.searchsorted(negatives, odds - slack) + torch.searchsorted(
+        negatives, odds + slack, right=True
+    )
     return (beaten * (labels == 1)).sum(1).double() / (2 * (labels == 1).sum(1) * (labels == 0).sum(1))
 
 

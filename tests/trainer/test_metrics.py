@@ -13,7 +13,7 @@ def test_scores_match_scikit_learn(seed, classes, nodes):
     rng = np.random.default_rng(seed)
     labels, masks = rng.integers(-1, classes, nodes), rng.random((3, nodes)) < 0.5
     labels[:2], masks[:, :2] = [0, 1], True
-    few = rng.normal(size=(5, classes))  # so that many nodes tie
+    few = (128 * rng.normal(size=(5, classes))).round() / 128  # nodes tie, or differ by more than rounding
     z = torch.from_numpy(few[rng.integers(5, size=(3, nodes))])
     targets = metrics.Targets.of(masks, labels, z.device)
     scored = (targets.log_probabilities(z), targets.labels)

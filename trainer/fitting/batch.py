@@ -39,11 +39,11 @@ class Batch:
         """
         fits, results = self.fits, [each.run() for each in self._passes]
         train_loss, z = results[0] if len(results) == 1 else map(torch.cat, zip(*results, strict=True))
-        log_p = self._val.log_probabilities(z)
+        z, labels = self._val.logits(z), self._val.labels
         if self._voting:
-            log_p = self._voting.run(log_p)
+            z = self._voting.run(z)
         with torch.no_grad():
-            val_loss, val_score = loss(log_p, self._val.labels), self._metric(log_p, self._val.labels)
+            val_loss, val_score = loss(z.log_softmax(1), labels), self._metric(z, labels)
             epoch = (train_loss.double(), val_loss.double(), val_score)
             improved, goes_on = self._stopping.update(*epoch)
             for fit, flag in zip(fits, improved, strict=True):

@@ -31,7 +31,7 @@ class Voting:
         self._least = even.new_tensor([LEAST, *[0] * (even.shape[1] - 1)])
 
     def run(self, own: Tensor) -> Tensor:
-        """From the filters' log-probabilities on validation to those of the vote, both (S, C, m).
+        """From the filters' logits on validation to those of the vote, both (S, C, m).
 
         Leaves the gradients in the advisers, and the new shares in the models.
         """
@@ -44,7 +44,7 @@ class Voting:
             shares = self._improved(shares, votes)
         for model, new in zip(self._models, shares, strict=True):
             model.shares.copy_(new)
-        return _mixed(shares, votes).log_softmax(1)
+        return _mixed(shares, votes)
 
     def _consult(self, number: int, adviser: Adviser | None) -> Tensor:
         """(C, m), its logits on validation."""
