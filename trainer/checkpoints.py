@@ -16,12 +16,13 @@ from torch import Tensor
 from storage.errors import InputError
 from storage.store import Store, open_store
 from trainer.config import FORMAT_VERSION, check_version
-from trainer.features import has_features, node_features
+from trainer.features import column_checksums, has_features, stored_features
 from trainer.fitting.fit import Epoch, Fit, FitSpec, Status
 from trainer.folders import replacing
 from trainer.models import model_type
 from trainer.models.base import Model
 from trainer.problem import Problem
+from trainer.stores import with_stored_vectors
 
 FOLDER = "checkpoints"
 SUFFIX = ".safetensors"
@@ -45,12 +46,16 @@ class Origin:
     classes: int
     class_names: list[str] | None
     vectors: str | None = None
-    """A hash of the eigenvectors, if they stood in for features. The weights then suit no other basis."""
+    """A hash of the eigenvectors, if they stood in for features."""
     feature_names: Sequence[str] = ()
+    columns: Sequence[int] = ()
+    """The checksums of the node features' columns. Release 0.1.0 kept none."""
+    random_bases: bool = False
+    """False where release 0.1.0 took the eigenvectors as they are stored."""
 
     @classmethod
     def of(cls, store: Store) -> Origin:
-        graph, operator, x = store.graph, store.spectrum.operator, node_features(store)
+        graph, operator, x = store.graph, store.spectrum.operator, stored_features(store)
         names = None if graph.class_names is None else graph.class_names.tolist()
         vectors = None if has_features(store) else xxhash.xxh3_128_hexdigest(np.ascontiguousarray(x).data)
         return cls(
@@ -63,7 +68,18 @@ class Origin:
             names,
             vectors,
             graph.feature_names,
+            () if vectors else column_checksums(x),
+            random_bases=bool(vectors),
         )
+
+    @property
+    def saw_node_order(self) -> bool:
+        """Whether the fit's input followed the order of the nodes, which makes its scores untrustworthy."""
+        return bool(self.vectors) and not self.random_bases
+
+    def as_trained(self, store: Store) -> Store:
+        """The store, made to give the features that the weights suit."""
+        return with_stored_vectors(store) if self.saw_node_order else store
 
     def open(self) -> Store:
         if not self.store:

@@ -7,7 +7,11 @@ import xxhash
 from storage.errors import InputError
 from storage.graph import Splits
 from storage.store import Store
-from trainer.features import node_features
+from trainer.features import has_features, stored_features
+
+RANDOM_BASES = "-random-bases"
+"""Ends the fingerprint of data without features. Folders and studies of release 0.1.0 lack it, and so their
+scores, which may have come from the order of the nodes, are never resumed or read back."""
 
 
 def labels_of(store: Store) -> np.ndarray:
@@ -70,11 +74,11 @@ def check_metric(store: Store, metric: str, split: int) -> None:
 
 def data_fingerprint(store: Store) -> str:
     """A hash of all that a run reads. The store's own fingerprint covers the edges only."""
-    (labels, splits), x = supervision(store), node_features(store)
+    (labels, splits), x = supervision(store), stored_features(store)
     features = (x.indptr, x.indices, x.data) if isinstance(x, sp.csr_array) else (x,)
     digest = xxhash.xxh3_128(f"{store.fingerprint} {store.spectrum.operator}".encode())
     for array in (*features, labels, splits.train, splits.val, splits.test):
         digest.update(np.ascontiguousarray(array))  # type: ignore[arg-type]
     if (names := store.graph.class_names) is not None:  # checkpoints keep them, and predictions show them
         digest.update(repr(names.tolist()).encode())
-    return digest.hexdigest()
+    return digest.hexdigest() + ("" if has_features(store) else RANDOM_BASES)

@@ -182,12 +182,21 @@ def compare(
 @click.option("--store", metavar="STORE", help="A store of the same graph.  [default: the one trained on]")
 @click.option("--split", type=int, help="Use this split's model.  [default: the best on validation]")
 @click.option(
+    "--unfinished", is_flag=True, help="Use the best weights so far of a run that has not finished."
+)
+@click.option(
     "--out", type=PATH, default="predictions.csv", show_default=True, help="A .csv or .parquet file."
 )
 @overwrite_option
 @device_option
 def predict(
-    source: Path, store: str | None, split: int | None, out: Path, overwrite: bool, device: str
+    source: Path,
+    store: str | None,
+    split: int | None,
+    unfinished: bool,
+    out: Path,
+    overwrite: bool,
+    device: str,
 ) -> None:
     """Write every node's id, class and probabilities.
 
@@ -203,7 +212,7 @@ def predict(
     from trainer.placement import Placement
     from trainer.predict import choose_checkpoint, predict
 
-    table = predict(choose_checkpoint(source, split), opened, Placement.named(device))
+    table = predict(choose_checkpoint(source, split, unfinished), opened, Placement.named(device))
     write_table(table, out)
     click.echo(f"Wrote {len(table):,} predictions to {out}")
 

@@ -12,6 +12,7 @@ from trainer.settings import Valid, one_of, refuse_unknown, whole
 
 FORMAT_VERSION = 1
 """Of everything the trainer writes: configurations, checkpoints, run folders and studies."""
+CONFIG = "config.json"
 
 _TABLE = Valid("a table of settings", lambda value: isinstance(value, dict))
 _VALID = {

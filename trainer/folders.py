@@ -12,6 +12,7 @@ import xxhash
 
 from storage.errors import InputError
 from storage.locks import claims_of, locked
+from trainer.checks import RANDOM_BASES
 from trainer.config import FORMAT_VERSION, check_version, read_table
 
 MANIFEST = "manifest.json"
@@ -66,6 +67,11 @@ def _check_ours(folder: Path, manifest: dict[str, Any]) -> None:
     check_version(found["format_version"], folder)
     if found["kind"] != manifest["kind"]:
         raise TakenError(f"{folder} holds a {found['kind']}. Choose another --out.")
+    if manifest.get("data") == f"{found.get('data')}{RANDOM_BASES}":
+        raise TakenError(
+            f"{folder} holds a {found['kind']} without node features from release 0.1.0, whose scores may "
+            "come from the order of the nodes. Choose another --out to train afresh."
+        )
     if differing := [key for key in manifest if found.get(key) != manifest[key]]:
         raise TakenError(
             f"{folder} holds a {found['kind']} that differs in its {' and '.join(differing)}. "

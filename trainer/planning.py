@@ -33,7 +33,8 @@ def complete(store: Store, config: Config) -> Config:
         settings.parse(own)
     if not has_features(store):
         log.info(
-            f"{store.path} has no node features, so its eigenvectors stand in (up to {MOST_VECTORS} per end)."
+            f"{store.path} has no node features, so its eigenvectors stand in "
+            f"(the whole eigenspaces among the first {MOST_VECTORS} of each end)."
         )
     if store.graph.classes == 1:
         log.warning(f"All labels in {store.path} are the same, so every model will score 100%.")

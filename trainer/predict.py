@@ -1,23 +1,27 @@
 """Classes and probabilities for every node, from a checkpoint."""
 
 import logging
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from torch import Tensor
 
-from storage.errors import InputError
+from storage.errors import EigenError, InputError
 from storage.graph import Graph
 from storage.store import Store
 from trainer import checkpoints, folders
 from trainer.checkpoints import Checkpoint, Origin
-from trainer.checks import check_k
-from trainer.config import read_table
+from trainer.checks import check_k, data_fingerprint
+from trainer.config import CONFIG, Config, read_table
+from trainer.features import column_checksums, stored_features
 from trainer.fitting.loop import on_device
 from trainer.models.base import Model
 from trainer.placement import Placement
 from trainer.problem import Problem
+from trainer.stores import with_splits
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -25,8 +29,11 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def choose_checkpoint(source: Path, split: int | None = None) -> Checkpoint:
-    """`source` is a checkpoint; or a run, sweep or comparison, which gives its best fit on validation."""
+def choose_checkpoint(source: Path, split: int | None = None, unfinished: bool = False) -> Checkpoint:
+    """`source` is a checkpoint; or a run, sweep or comparison, which gives its best fit on validation.
+
+    With `unfinished`, that may be the best so far.
+    """
     if not source.exists():
         raise InputError(f"There is no run, sweep or checkpoint at {source}.")
     folder = source
@@ -34,6 +41,12 @@ def choose_checkpoint(source: Path, split: int | None = None) -> Checkpoint:
         folder = source / str(read_table(source / folders.RESULT).get("run", ""))
     found = checkpoints.read_all(folder) if source.is_dir() else [Checkpoint.read(source)]
     usable = [each for each in found if each.status != "diverged"]
+    stopped_early = (folder / folders.MANIFEST).is_file() and not (folder / folders.RESULT).is_file()
+    if not unfinished and (stopped_early or any(each.status == "running" for each in found)):
+        remedy = ", or pass --unfinished to use its best weights so far" if usable else ""
+        raise InputError(
+            f"The training in {source} has not finished. Repeat its command to resume it{remedy}."
+        )
     if not usable:
         raise InputError(f"{source} holds no trained model. Name the folder of a finished run or sweep.")
     if not (wanted := [each for each in usable if split in (None, each.spec.split)]):
@@ -49,7 +62,12 @@ def predict(checkpoint: Checkpoint, store: Store | None, placement: Placement) -
     _check_same_graph(checkpoint, store)
     check_k(store, k)
     log.info(f"Predicting with {checkpoint.path}, epoch {checkpoint.best_epoch}.")
-    problem = Problem(store, placement, k, checkpoint.origin.classes)
+    if checkpoint.origin.saw_node_order:
+        log.warning(
+            "Release 0.1.0 trained this model without node features, so its predictions may follow the order "
+            "of the nodes. Train it again."
+        )
+    problem = Problem(checkpoint.origin.as_trained(store), placement, k, checkpoint.origin.classes)
     z = model_logits(problem, checkpoint.best_model(problem))
     return prediction_table(store.graph, checkpoint.origin.class_names, z)
 
@@ -94,9 +112,55 @@ def _check_same_graph(checkpoint: Checkpoint, store: Store) -> None:
             f"{checkpoint.path} was trained with operator {then.operator} and {then.features:,} features, "
             f"but {store.path} has {now.operator} and {now.features:,}. Train on this store."
         )
-    for number, (old, new) in enumerate(zip(then.feature_names, now.feature_names, strict=False), 1):
-        if old.casefold() != new.casefold():
+    if then.feature_names and now.feature_names:
+        _check_names(checkpoint, store)
+    elif not then.vectors:
+        _check_values(checkpoint, store, now.columns)
+
+
+def _check_names(checkpoint: Checkpoint, store: Store) -> None:
+    """Case counts only where it tells two columns apart."""
+    names = checkpoint.origin.feature_names
+    for number, (old, new) in enumerate(zip(names, store.graph.feature_names, strict=True), 1):
+        if old != new and (old.casefold() != new.casefold() or new in names):
             raise InputError(
                 f"{checkpoint.path} was trained with {old!r} as feature {number}, where {store.path} has "
-                f"{new!r}. Give the node table the same columns in the same order."
+                f"{new!r}. Compute the store with the same columns in the same order."
             )
+
+
+def _check_values(checkpoint: Checkpoint, store: Store, now: Sequence[int]) -> None:
+    """Without names on both sides, only unchanged values show which column is which. New values are taken by
+    position if neither side has names."""
+    if (then := checkpoint.origin.columns or _columns_from_run(checkpoint, store)) == now:
+        return
+    if sorted(then) == sorted(now):
+        raise InputError(
+            f"{store.path} has the feature columns that {checkpoint.path} was trained with in another order. "
+            "Compute the store with them in the same order."
+        )
+    if checkpoint.origin.feature_names:
+        raise InputError(
+            f"{checkpoint.path} was trained with named feature columns, and those of {store.path} have no "
+            "names to show their order. Compute the store from a table with the same headers."
+        )
+    if store.graph.feature_names:
+        raise InputError(
+            f"{checkpoint.path} has no names of feature columns to check the order of those in {store.path} "
+            "against. Use the store it was trained on, or train on this one."
+        )
+
+
+def _columns_from_run(checkpoint: Checkpoint, store: Store) -> Sequence[int]:
+    """Where a checkpoint has no checksums, its run's folder still recognises the data: in this store, or in
+    the one that it names. Empty if it is in neither."""
+    run = checkpoint.path.resolve().parent.parent
+    for opened in (lambda: store, checkpoint.origin.open):
+        with suppress(EigenError):
+            data, protocol = (
+                read_table(run / folders.MANIFEST).get("data"),
+                Config.read(run / CONFIG).split_protocol,
+            )
+            if data_fingerprint(candidate := with_splits(opened(), protocol)) == data:
+                return column_checksums(stored_features(candidate))
+    return ()

@@ -17,7 +17,7 @@ from storage.terminal import progress
 from trainer import checkpoints, folders
 from trainer.checkpoints import Checkpoint, Origin
 from trainer.checks import data_fingerprint, supervision
-from trainer.config import Config
+from trainer.config import CONFIG, Config
 from trainer.fitting.fit import Fit, FitSpec
 from trainer.fitting.loop import batch_width, on_device, train
 from trainer.metrics import METRICS, Targets
@@ -28,7 +28,7 @@ from trainer.predict import model_logits
 from trainer.problem import Problem
 from trainer.results import FitResult, RunResult
 from trainer.stores import with_splits
-from trainer.trained import CONFIG, CURVE_COLUMNS, CURVES, BestModel, Trained, from_checkpoints
+from trainer.trained import CURVE_COLUMNS, CURVES, BestModel, Trained, from_checkpoints
 
 log = logging.getLogger(__name__)
 
@@ -174,8 +174,8 @@ def _score(fit: Fit, best_model: BestModel) -> FitResult:
         return FitResult(spec.split, spec.seed, fit.epochs, fit.best_epoch, None, {}, fit.failure)
     labels, splits = supervision(problem.store)
     test = Targets.of(splits.test[[spec.split]], labels, torch.device("cpu"))
-    log_p = test.log_probabilities(model_logits(problem, best_model(problem, spec))[None])
+    z = test.logits(model_logits(problem, best_model(problem, spec))[None])
     suitable = [name for name in METRICS if name != "roc_auc" or problem.classes == 2]
-    scores = {name: METRICS[name](log_p, test.labels).item() for name in suitable}
+    scores = {name: METRICS[name](z, test.labels).item() for name in suitable}
     defined = {name: score for name, score in scores.items() if math.isfinite(score)}
     return FitResult(spec.split, spec.seed, fit.epochs, fit.best_epoch, fit.best.val_score, defined)

@@ -14,6 +14,7 @@ from storage.splits import class_balanced
 from storage.store import Store, open_store
 from storage.store.chunks import Grid
 from trainer.checks import labels_of
+from trainer.features import stored_features
 
 PAIRS_CHECKED = 8
 """At each end. One tells most graphs apart, and checking all would cost as much as many epochs."""
@@ -50,6 +51,12 @@ def with_splits(store: Store, split_protocol: str) -> Store:
     assert split_protocol == "balanced"
     graph = replace(store.graph, splits=class_balanced(labels_of(store)))
     return View(graph, store.spectrum, split_protocol, store)
+
+
+def with_stored_vectors(store: Store) -> Store:
+    """A store without features as release 0.1.0 trained on it, for the checkpoints that it wrote."""
+    graph = replace(store.graph, features=stored_features(store))
+    return View(graph, store.spectrum, split_protocol_of(store), store)
 
 
 def as_store(data: Any, spectrum: Spectrum | None) -> Store:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from storage.errors import InputError
 from trainer import checkpoints, folders
-from trainer.config import Config
+from trainer.config import CONFIG, Config
 from trainer.fitting.fit import Epoch, FitSpec
 from trainer.models.base import Model
 from trainer.planning import fit_specs
@@ -17,7 +17,6 @@ from trainer.results import FitResult, RunResult
 if TYPE_CHECKING:
     import pandas as pd
 
-CONFIG = "config.json"
 CURVES = "metrics.csv"
 CURVE_COLUMNS = ["split", "seed", "epoch", *Epoch._fields]
 

@@ -139,7 +139,7 @@ def test_without_features_the_eigenvectors_stand_in(trainer, store, tmp_path):
     assert scores(result)["test_mean"] > 0.85
 
     trainer("predict", f"run/{FIRST}", "--store", dense_store(tmp_path / "same", graph, 4).path)
-    x = np.sqrt(120) * np.hstack([end.vectors[:, :] for end in bare.spectrum.ends.values()])
+    x = features.node_features(bare)
     saved = safetensors.torch.load_file(f"run/{FIRST}")
     weights = {name.removeprefix("best/"): weight for name, weight in saved.items()}
     z = expected_logits(

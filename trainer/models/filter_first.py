@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from trainer.features import node_features
 from trainer.layers import MLP, Features, affine, drop_features
 from trainer.models.base import Footprint, logits
 from trainer.models.ppgnn import PPGNN, PPGNNSettings
@@ -57,7 +56,6 @@ def _directions(problem: Problem, rank: int) -> Tensor:
     the order of the nodes. Directions that X lacks are arbitrary, and are left 0."""
     from sklearn.utils.extmath import randomized_svd, svd_flip
 
-    x = node_features(problem.store)
-    _, sizes, directions = randomized_svd(x, rank, transpose=False, flip_sign=False, random_state=0)
+    _, sizes, directions = randomized_svd(problem.x, rank, transpose=False, flip_sign=False, random_state=0)
     _, directions = svd_flip(None, directions, u_based_decision=False)
     return torch.from_numpy(directions.T * (sizes > 1e-5 * sizes[0])).contiguous()
