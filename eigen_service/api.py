@@ -56,7 +56,7 @@ def eigenpairs(
     """The `k` outermost eigenpairs at either end, or both, of a graph's spectrum, certified complete.
 
     Args:
-        graph: A SciPy sparse matrix, a PyG `Data`, a NetworkX graph, or a 2×E or E×2 array of edges.
+        graph: An adjacency matrix, a PyG `Data`, a NetworkX graph, or a 2×E or E×2 array of edges.
             It is made undirected, and its self-loops are dropped.
         k: Pairs per end. One end has at most n, and two ends share the n between them.
         end: The top is the largest values, descending, and the bottom the smallest, ascending.
