@@ -35,12 +35,13 @@ def test_a_store_there_is_read_and_verified(store):
 
 def test_a_file_that_vanishes_from_a_listing_hides_no_other(store, monkeypatch):
     before, find = snapshot(locate(store)), type(MEMORY).find
-    lease = {f"{MEMORY._strip_protocol(store)}/.upload/leases/given-up": {"type": "file", "size": 0}}
+    name = f"{MEMORY._strip_protocol(store)}/.upload/leases/given-up"
+    lease = {name: {"name": name, "type": "file", "size": 0}}
     with monkeypatch.context() as patch:
         patch.setattr(type(MEMORY), "find", lambda *given, **options: lease | find(*given, **options))
-        assert locate(store).files().keys() == before.keys()
         with pytest.raises(EigenError, match="another graph"):
             save(store, random_graph(7))
+        assert locate(store).files().keys() == before.keys()
     assert snapshot(locate(store)) == before
 
 
