@@ -53,8 +53,8 @@ def canonical_name(name: str) -> str:
 
 
 def raw_folder(source: Source, data_root: Path | str | None) -> Path:
-    root = data_root or os.environ.get("EIGEN_DATA_ROOT") or user_cache() / "data"
-    return expand_home(root) / source.folder
+    default = os.environ.get("EIGEN_DATA_ROOT") or user_cache() / "data"
+    return expand_home(default if data_root is None else data_root) / source.folder
 
 
 def missing_files(source: Source, folder: Path) -> list[str]:

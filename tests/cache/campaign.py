@@ -101,7 +101,8 @@ def kills(site, count, rng, phases=tuple(PHASES)):
         tally[f"kill -9 in {phase}: {site.check()}"] += 1
         site.recover()
         site.prune(max_bytes=0)
-        assert not site.cache.place.files()
+        left = site.cache.place.files()
+        assert not left, left
     return tally
 
 

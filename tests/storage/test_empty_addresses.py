@@ -7,6 +7,7 @@ import eigen_service
 from eigen_service.cli import main
 from eigen_service.job import destinations
 from storage.cache import open_cache
+from storage.datasets import catalogue
 from storage.errors import InputError
 from storage.store import open_store
 from tests.cache.examples import as_json, command, edge_file
@@ -34,6 +35,12 @@ def test_the_library_refuses_it(use, address, tmp_path):
     with pytest.raises(InputError, match="is empty"):
         USES[use](address)
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("root", ["", " "])
+def test_nor_is_it_a_data_root(root):
+    with pytest.raises(InputError, match="is empty"):
+        catalogue(root)
 
 
 def test_the_default_store_is_not_replaced(tmp_path):
