@@ -8,14 +8,21 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 import numpy as np
 
+import trainer
 from eigen_service import eigenpairs
 from eigen_service.panels import layout, products
 from tests.programs import ROOT
 from tests.solver import gallery as g
+from tests.trainer.oracles import communities, dense_spectrum
 
 
 def solve():
     return eigenpairs(g.random_graph(1500, 0).adjacency, 8, cache=False).top.values
+
+
+def train():
+    graph = communities(nodes=600, splits=1)
+    return trainer.fit(graph, dense_spectrum(graph, 24), epochs=30, device="cpu").probabilities
 
 
 def multiply():
@@ -32,7 +39,7 @@ def test_threads_take_turns_on_the_work_queue():
 
 
 if __name__ == "__main__":
-    jobs = [solve, multiply]
+    jobs = [solve, train, multiply]
     alone = [job() for job in jobs]
     with ThreadPoolExecutor(2 * len(jobs)) as pool:
         together = [pool.submit(job) for job in 2 * jobs]

@@ -14,6 +14,7 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
+from storage.threads import parallel_kernel
 from trainer.kernels import arrays, empty, simd
 from trainer.kernels.csr import WIDE, add_row, share
 from trainer.kernels.masking import Mask, is_dropped
@@ -90,7 +91,7 @@ def _coefficients(rule: tuple[int, int], done: int) -> tuple[int, int]:
     return rule[0] * (done > 0), rule[1] * (done > 1)
 
 
-@njit(parallel=True, cache=True, nogil=True)
+@parallel_kernel
 def _forward(  # type: ignore[no-untyped-def]
     parts,
     a,
@@ -122,7 +123,7 @@ def _forward(  # type: ignore[no-untyped-def]
                 _activate(flat, gate, mask, low * size, high * size)
 
 
-@njit(parallel=True, cache=True, nogil=True)
+@parallel_kernel
 def _backward(  # type: ignore[no-untyped-def]
     a,
     c,

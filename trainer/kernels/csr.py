@@ -8,6 +8,7 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
+from storage.threads import parallel_kernel
 from trainer.kernels import arrays, empty, simd
 from trainer.kernels.simd import LANES
 
@@ -23,7 +24,7 @@ def product(matrix: tuple[Tensor, ...], dense: Tensor, bias: Tensor | None) -> T
     return out
 
 
-@njit(parallel=True, cache=True, nogil=True)
+@parallel_kernel
 def _product(parts, indptr, indices, values, dense, bias, out):  # type: ignore[no-untyped-def]
     for part in prange(parts):
         low, high = share(indptr, part, parts), share(indptr, part + 1, parts)

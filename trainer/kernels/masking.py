@@ -10,6 +10,7 @@ import torch
 from numba import njit, prange, uint32
 from torch import Tensor
 
+from storage.threads import parallel_kernel
 from trainer.kernels import arrays, empty
 
 BLOCK = 4096
@@ -34,7 +35,7 @@ def drop(x: Tensor, mask: Mask, gate: Tensor | None = None) -> Tensor:
     return out
 
 
-@njit(parallel=True, cache=True, nogil=True)
+@parallel_kernel
 def _drop(mask, gated, x, gate, out):  # type: ignore[no-untyped-def]
     for block in prange(-(-len(x) // BLOCK)):
         low = np.int64(block) * BLOCK

@@ -9,6 +9,7 @@ import numpy as np
 from numba import njit, prange
 from torch import Tensor
 
+from storage.threads import parallel_kernel
 from trainer.kernels import arrays, empty, simd
 from trainer.kernels.csr import WIDE, multiply_rows, share
 from trainer.kernels.masking import Mask, drop_range
@@ -42,7 +43,7 @@ def backward(
     return w1, b1[0], w2_transposed.T.contiguous(), grad.sum(0)
 
 
-@njit(parallel=True, cache=True, nogil=True)
+@parallel_kernel
 def _forward(first, second, indptr, indices, values, w1, b1, w2, b2, dropped, hidden, out):  # type: ignore[no-untyped-def]
     nodes, (size, classes), flat = len(indptr) - 1, w2.shape, hidden.reshape(-1)
     for block in prange(-(-nodes // BLOCK)):
@@ -61,7 +62,7 @@ def _forward(first, second, indptr, indices, values, w1, b1, w2, b2, dropped, hi
                 simd.store(out, (i, c), rows, TALL, classes - c)
 
 
-@njit(parallel=True, cache=True, nogil=True)
+@parallel_kernel
 def _backward(scale, indptr, indices, values, hidden, w2_transposed, grad, sums):  # type: ignore[no-untyped-def]
     """Rows of sums[part]: the gradient of W₁, then of b₁, then of W₂ᵀ."""
     classes, size = w2_transposed.shape

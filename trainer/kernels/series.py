@@ -11,6 +11,7 @@ from numba import njit, prange
 from torch import Tensor
 from torch.nn.functional import pad
 
+from storage.threads import parallel_kernel
 from trainer.kernels import arrays, empty, simd
 from trainer.kernels.csr import AHEAD, share
 
@@ -37,7 +38,7 @@ def series(
     return out, dots[:, :, :columns].unflatten(2, (count, classes)).sum((0, 3))
 
 
-@njit(parallel=True, cache=True, nogil=True)
+@parallel_kernel
 def _series(a, c, indptr, indices, values, weights, z, probes, work, out, dots):  # type: ignore[no-untyped-def]
     threads, strips = len(dots), weights.shape[1] // STRIP
     for first in range(0, strips, len(work)):

@@ -12,10 +12,11 @@ from functools import cache
 import numba
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import prange
 from torch import Tensor
 from torch.nn.functional import pad
 
+from storage.threads import parallel_kernel
 from trainer.kernels import empty, simd
 from trainer.kernels.simd import ACCUMULATORS, LANES
 
@@ -103,7 +104,7 @@ def _compiled(group: int, dtype: str, *rest: numba.types.Type) -> Callable[[Call
     def compile_kernel(kernel: Callable) -> Callable[..., None]:
         # A cache file of its own: in a shared one, two processes could swap their variants.
         kernel.__qualname__ += f"_{group}_{dtype}"
-        return njit(signature, parallel=True, cache=True, nogil=True)(kernel)
+        return parallel_kernel(kernel, signature)
 
     return compile_kernel
 
