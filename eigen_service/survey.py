@@ -16,7 +16,7 @@ from eigen_service.ranking import Ranking, Searched, Source
 from eigen_service.reduction import reduce
 from eigen_service.request import Request
 from eigen_service.search import SMALLEST_BASIS, WORK_VECTORS, Assignment, Findings, search
-from eigen_service.solvers import dense
+from eigen_service.solvers import dense, slepc
 from eigen_service.workspace import Workspace
 from storage.errors import SolverError
 from storage.graph import Graph
@@ -72,6 +72,11 @@ class Survey:
             memory.require(
                 needed, self.memory, f"--k {request.k}", "Lower it, raise --memory or use --ranks."
             )
+        if self.large and request.first_solver == "slepc":
+            # Its basis is half as large again as k. Only in this process may memory make it smaller.
+            vectors = 3 * request.k // 2 if request.ranks else request.k
+            share = int(vectors * sizes[0] / sizes[: len(self.large)].sum())
+            slepc.require_indices(self.reduction.matrix.indptr[: sizes[0] + 1], share, request.ranks)
 
     @property
     def solvers(self) -> tuple[str, ...]:

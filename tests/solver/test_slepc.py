@@ -98,6 +98,14 @@ def test_the_ranks_that_a_refusal_names_do_the_job(monkeypatch):
     assert solve(GRAPH, Request(5, ranks=ranks, sides=("top",))).spectrum.solvers == ("slepc",)
 
 
+@pytest.mark.slepc
+def test_an_overflow_is_refused_before_any_search(monkeypatch, tmp_path):
+    monkeypatch.setattr(slepc, "LARGEST_INT32", 15_000)
+    with pytest.raises(ResourceError, match="32-bit"):
+        solve(GRAPH, Request(40, ranks=2), Workspace(tmp_path))
+    assert not list(tmp_path.iterdir())
+
+
 def test_arpack_refuses_a_basis_past_its_indices(monkeypatch):
     monkeypatch.setattr(arpack, "LARGEST_INT32", 25_000)
     with pytest.raises(SolverError, match="32-bit indices, which --solver block"):
