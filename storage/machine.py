@@ -44,13 +44,17 @@ def cpu_count() -> int:
     """The hardware threads that affinity and quotas allow."""
     from dask.system import CPU_COUNT  # which knows of one cgroup, and not of those above it
 
-    counts = [CPU_COUNT]
+    return min([CPU_COUNT, *cpu_quotas()])
+
+
+def cpu_quotas() -> Iterator[int]:
+    """Each cgroup's share of CPU time, rounded up to whole CPUs."""
     for group in _cgroups("cpu"):
         for files in CPU_QUOTAS:
             with suppress(OSError, ValueError):  # absent, or "max"
                 quota, period = (int(word) for file in files for word in (group / file).read_text().split())
-                counts += [ceil(quota / period)] if quota > 0 else []
-    return min(counts)
+                if quota > 0:
+                    yield ceil(quota / period)
 
 
 def _memory_limits() -> Iterator[tuple[int, int]]:

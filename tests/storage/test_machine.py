@@ -1,13 +1,16 @@
 """Limits, read from synthetic copies of what Linux shows a process."""
 
+import os
 import subprocess
 import sys
 
 import psutil
 import pytest
+from click.testing import CliRunner
 
 from storage import machine
 from tests.programs import program
+from trainer.cli import main as trainer
 
 V2_TASK = "system.slice/slurmstepd.scope/job_7/step_0/user/task_0"
 V1_TASK = "slurm/uid_1000/job_7/step_0/task_0"
@@ -94,6 +97,16 @@ def test_the_lowest_limit_of_a_group_and_those_above_it_counts(process, groups, 
 def test_without_cgroups_the_machine_is_the_limit(process):
     assert (machine.total_memory(), machine.cpu_count()) == (psutil.virtual_memory().total, 64)
     assert 0 < machine.free_memory() < machine.total_memory()
+
+
+@pytest.mark.parametrize(("asked", "threads"), [({}, "1"), ({"OMP_NUM_THREADS": "2"}, "2")])
+def test_the_trainer_keeps_to_a_cpu_quota(process, monkeypatch, asked, threads):
+    (process / "cgroup").write_text("0::/job/step")
+    (process / "mountinfo").write_text(f"36 32 0:33 / {process} rw - cgroup2 cgroup2 rw")
+    (process / "cpu.max").write_text("100000 100000")
+    monkeypatch.setattr(os, "environ", dict(asked))
+    assert CliRunner().invoke(trainer, ["run", "--help"]).exit_code == 0
+    assert os.environ["OMP_NUM_THREADS"] == threads
 
 
 def on_windows(code):
