@@ -126,6 +126,15 @@ def test_a_model_of_the_first_release_predicts_what_it_did(trainer):
 
 
 @pytest.mark.usefixtures("old")
+def test_a_report_on_it_is_whole_and_says_not_to_trust_it(trainer):
+    trainer("report", "sweep", "--store", "store")
+    assert "Do not trust these scores" in Path("report.html").read_text()
+    trainer("run", *OPTIONS, "--epochs", 2, "--out", "new")
+    trainer("report", "new", "--out", "new.html")
+    assert 'class="notice"' not in Path("new.html").read_text()
+
+
+@pytest.mark.usefixtures("old")
 @pytest.mark.parametrize("finished", [True, False])
 @pytest.mark.parametrize(
     "command", [("run", "--epochs", 40), ("sweep", "--epochs", 2, "--trials", 1, "--space", "space.json")]

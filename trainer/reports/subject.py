@@ -8,6 +8,7 @@ import pandas as pd
 from storage.errors import InputError
 from storage.store import Store
 from trainer import folders
+from trainer.checkpoints import Origin
 from trainer.checks import data_fingerprint
 from trainer.config import check_version, read_table
 from trainer.predict import choose_checkpoint
@@ -69,15 +70,26 @@ class Subject:
     def store(self, given: Store | None) -> Store:
         """The given store or the one trained on, with the splits that were used."""
         best = self.entries[0].trained
-        if given is None:
-            assert best.result.out is not None
-            given = choose_checkpoint(best.result.out).origin.open()
-        store = with_splits(given, best.config.split_protocol)
+        origin = self._origin()
+        store = with_splits(origin.as_trained(given or origin.open()), best.config.split_protocol)
         if data_fingerprint(store) != self.data:
             raise InputError(
                 f"{store.path} holds other data than this {self.kind} did. Name its store with --store."
             )
         return store
+
+    @property
+    def saw_node_order(self) -> bool:
+        """Whether release 0.1.0 trained this without node features. Only its checkpoints tell."""
+        try:
+            return self._origin().saw_node_order
+        except InputError:
+            return False
+
+    def _origin(self) -> Origin:
+        run = self.entries[0].trained.result.out
+        assert run is not None
+        return choose_checkpoint(run).origin
 
 
 def _entry(folder: Path, run: Path, settings: str) -> Entry:
