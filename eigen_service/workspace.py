@@ -16,6 +16,7 @@ import numpy as np
 from eigen_service.cores import claim_pages
 from eigen_service.panels import layout
 from eigen_service.panels.layout import WIDTH, Stacked, panels_for
+from storage.access import copy_access
 from storage.errors import ResourceError
 from storage.folders import user_cache
 from storage.locks import claims_of, locked
@@ -120,6 +121,8 @@ def workspace_beside(out: Path, key: str) -> Iterator[Workspace]:
     root = out.with_name(f".{out.name}.work")
     with _turn(root, lambda: log.info("Waiting for another job that writes %s.", out)):
         try:
+            if out.is_dir():  # the vectors of a private store are private while they are found, too
+                copy_access(out, root)
             _remove_keys(root, spare=key)
             if (root / key).exists():
                 log.info("Resuming from %s.", root)

@@ -14,11 +14,11 @@ import xxhash
 from torch import Tensor
 
 from storage.errors import InputError
+from storage.outputs import replacing
 from storage.store import Store, open_store
 from trainer.config import FORMAT_VERSION, check_version
 from trainer.features import column_checksums, has_features, stored_features
 from trainer.fitting.fit import Epoch, Fit, FitSpec, Status
-from trainer.folders import replacing
 from trainer.models import model_type
 from trainer.models.base import Model
 from trainer.problem import Problem

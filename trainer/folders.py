@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ import xxhash
 
 from storage.errors import InputError
 from storage.locks import claims_of, locked
+from storage.outputs import replacing
 from trainer.checks import RANDOM_BASES
 from trainer.config import FORMAT_VERSION, check_version, read_table
 
@@ -88,19 +88,6 @@ def folder_name(*parts: str) -> str:
 
 def digest(table: dict[str, Any]) -> str:
     return xxhash.xxh32_hexdigest(json.dumps(table, sort_keys=True).encode())
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a name to write to. The file then becomes `path` in one step, so a crash leaves no half of it."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_json(path: Path, table: dict[str, Any]) -> None:

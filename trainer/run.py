@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from storage.errors import InputError
+from storage.outputs import replacing
 from storage.store import Store
 from storage.terminal import progress
 from trainer import checkpoints, folders
@@ -149,7 +150,7 @@ def _epochs(fits: Sequence[Fit]) -> Iterator[tuple[float, ...]]:
 
 
 def _write_epochs(fits: Sequence[Fit], folder: Path) -> None:
-    with folders.replacing(folder / CURVES) as partial, partial.open("w", newline="") as file:
+    with replacing(folder / CURVES) as partial, partial.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(CURVE_COLUMNS)
         writer.writerows([*row[:3], *(f"{x:.7g}" for x in row[3:])] for row in _epochs(fits))

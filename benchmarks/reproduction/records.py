@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from benchmarks.reproduction.tables import Cell
 from storage.errors import InputError
-from trainer.folders import replacing
+from storage.outputs import replacing
 
 COMMAND = "python -m benchmarks.reproduction"
 

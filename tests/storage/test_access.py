@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from eigen_service.plot import plot
+from eigen_service.workspace import workspace_beside
 from storage.errors import EigenError
 from storage.store import chunks, open_store
 from tests.programs import unavailable
@@ -157,3 +158,9 @@ def test_a_private_part_of_a_store_stays_private_and_the_rest_open(tmp_path):
     (save(store := tmp_path / "eig.zarr") / "graph").chmod(0o700)
     save(store, random_graph(7), overwrite=True)
     assert [mode_of(store / name) for name in (".", "top", "graph")] == [0o755, 0o755, 0o700]
+
+
+def test_the_work_beside_a_private_store_is_private(tmp_path):
+    (tmp_path / "eig.zarr").mkdir(0o700)
+    with workspace_beside(tmp_path / "eig.zarr", "key") as workspace:
+        assert workspace.folder.parent.stat().st_mode & 0o777 == 0o700
