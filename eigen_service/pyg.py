@@ -61,7 +61,7 @@ class AddLaplacianEigenvectorPE(transforms.BaseTransform):
 
     def forward(self, data: Data) -> Data:
         encoding = np.zeros((data.num_nodes or 0, self.k))
-        if len(encoding):
+        if len(encoding) or not isinstance(data, Data):
             found = self._first_vectors(data)[:, 1:]
             encoding[:, : found.shape[1]] = found
         weights = data.edge_weight

@@ -51,7 +51,8 @@ def simplify(
 ) -> Simplified:
     """Drop self-loops, and make one edge of all the listings of a pair of nodes in either direction.
 
-    Their weights must agree, unless `merge` combines them. In errors, `ids` name nodes and `place` listings.
+    Their weights must agree to the rounding of their type, unless `merge` combines them. A listing with the
+    weight 0 is no edge. In errors, `ids` name nodes and `place` listings.
     """
     if merge not in (None, *MERGES):
         raise InputError(f"Weights cannot be merged by {merge!r}. Choose from {', '.join(MERGES)}.")
@@ -64,7 +65,8 @@ def simplify(
     def weight(listing: int) -> str:
         return f"{values[listing]}{f' in {place(listing)}' if place else ''}"
 
-    proper = source != target
+    loops = source == target
+    proper = ~loops if weights is None else ~loops & (weights != 0)
     keys = _keys(nodes, source, target)[proper]
     if weights is None:
         _sort(keys)
@@ -84,7 +86,7 @@ def simplify(
         merged = values[listings]
         if merge:
             merged = _merged(merged, first, merge)
-        elif (unequal := np.flatnonzero((merged[1:] != merged[:-1]) & ~first[1:])).size:
+        elif (unequal := _unequal(merged, first, weights.dtype)).size:
             one, other = sorted(listings[unequal[0] :][:2])
             raise fault(
                 one,
@@ -92,11 +94,11 @@ def simplify(
                 "Give it one weight, or choose how to merge them: --merge sum, mean, min or max.",
             )
         else:
-            merged = merged[first]
+            merged = _merged(merged, first, "max")
         upper = _matrix(nodes, keys, merged)
         del keys, listings
         adjacency = upper + upper.T
-    return Simplified(adjacency, len(source) - listed, listed - directed, adjacency.nnz - directed)
+    return Simplified(adjacency, int(np.count_nonzero(loops)), listed - directed, adjacency.nnz - directed)
 
 
 def _keys(nodes: int, source: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -135,6 +137,18 @@ def _firsts(keys: np.ndarray) -> np.ndarray:
     first = np.ones(len(keys), bool)
     np.not_equal(keys[1:], keys[:-1], out=first[1:])
     return first
+
+
+def _unequal(weights: np.ndarray, first: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The listings that differ from the next one of the same edge, in the leading two thirds of their digits.
+
+    A kernel's two triangles differ by more than the last bit, since it magnifies the rounding of a distance.
+    """
+    differ = np.flatnonzero((weights[1:] != weights[:-1]) & ~first[1:])
+    if dtype.kind != "f":
+        return differ
+    one, other, limits = weights[differ], weights[differ + 1], np.finfo(dtype)
+    return differ[np.abs(one - other) > float(limits.eps) ** (2 / 3) * np.maximum(one, other) + limits.tiny]
 
 
 def _merged(weights: np.ndarray, first: np.ndarray, merge: Merge) -> np.ndarray:

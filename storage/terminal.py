@@ -1,6 +1,7 @@
 """What both commands show a person: progress, notices and errors, all on standard error."""
 
 import io
+import itertools
 import logging
 import sys
 from collections.abc import Callable, Iterator
@@ -38,6 +39,17 @@ class Commands(click.Group):
             if parameter.name == "store" and parameter.type is click.STRING:
                 parameter.type = Address()
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """An empty value is mostly an unset shell variable, and must not stand for the default."""
+        for before, word in itertools.pairwise(args):
+            flag, _, value = word.partition("=") if word.startswith("--") else (before, "", word)
+            if not value.strip() and (not word.startswith("--") or "=" in word) and not ctx.resilient_parsing:
+                what = flag if flag.startswith("--") and "=" not in flag else "An argument"
+                raise click.UsageError(f"{what} has an empty value. Is a shell variable unset?")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # not every locale has ≤, nor is every file name UTF-8

@@ -1,36 +1,32 @@
-"""Joining a user's edges, node table and features into one graph."""
+"""Joining a user's edges, node table, features and splits into one graph."""
 
 import logging
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from storage.adjacency import Merge, Simplified, simplify
 from storage.errors import InputError
-from storage.graph import Graph, Splits
-from storage.readers.edges import Edges
-from storage.readers.features import read_features
-from storage.readers.formats import read_edges
-from storage.readers.ids import distinct, in_order, unless_counting
-from storage.readers.node_table import Nodes, read_nodes
+from storage.graph import Graph
+from storage.readers.edges import read_edges
+from storage.readers.edges.listing import Edges
+from storage.readers.nodes.features import Features, read_features
+from storage.readers.nodes.leaks import refuse_leaks
+from storage.readers.nodes.rows import Numbering, Rows, number
+from storage.readers.nodes.splits import as_splits, in_natural_order, read_split_file
+from storage.readers.nodes.table import Nodes, nodes_of_arrays, read_nodes
 from storage.readers.opening import reading, uncompressed
 from storage.readers.options import ReadOptions
+from storage.readers.tables.ids import unless_counting
+from storage.readers.tables.table import Places
 from storage.splits import stratified
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, eq=False)
-class _Numbering:
-    ids: np.ndarray
-    of_spellings: np.ndarray
-    """The node that each of the edges' spellings stands for."""
-    of_rows: np.ndarray
-    """The node of each row of the node table."""
 
 
 def read_graph(
@@ -38,123 +34,124 @@ def read_graph(
     nodes: Path | str | None = None,
     features: Path | str | None = None,
     options: ReadOptions | None = None,
+    splits: Path | str | Sequence[Path | str] = (),
 ) -> Graph:
-    """The graph in a user's files, named after its edge file. Its `notes` say what was done to them."""
-    options, edges = options or ReadOptions(), Path(edges)
-    table = None
-    if nodes is not None:  # first, since it is the smaller file and the likelier to have a mistake
-        with reading(Path(nodes)):
-            table = read_nodes(Path(nodes), options, with_features=features is None)
-    with reading(edges):
-        listed = read_edges(edges, options)
-    pa.default_memory_pool().release_unused()  # the file's text, before NumPy needs as much again
-    numbering = _number(listed, table)
-    notes = _from(edges, listed.notes)
-    matrix = None
+    """The graph in a user's files, named after its edge file. Its `notes` say what was done to them.
 
-    if table is not None:
-        with reading(table.path):
-            _check_table(table, numbering, listed)
-        if features is not None or table.features is not None:
-            with reading(edges):
-                _check_coverage(listed, numbering, table.path)
-        notes, matrix = notes + _from(table.path, table.notes), table.features
+    Each of `splits` is a file, or a pattern such as `splits/texas_*.npz`.
+    """
+    options, path = options or ReadOptions(), Path(edges)
+    split_files = _matching([splits] if isinstance(splits, Path | str) else splits)
+    with reading(path):
+        listed = read_edges(path, options)
+        pa.default_memory_pool().release_unused()  # the file's text, before NumPy needs as much again
+        rows = Rows(path, listed.spellings, Places())
+        bundled = nodes_of_arrays(rows, listed.beside, options) if listed.beside and listed.complete else None
+    table = given = None
+    if nodes is not None:
+        with reading(Path(nodes)):
+            table = read_nodes(Path(nodes), options, listed.spellings, with_features=features is None)
     if features is not None:
         with reading(Path(features)):
-            matrix, remarks = _matrix_for(Path(features), options, numbering)
-        notes += _from(Path(features), remarks)
-    if matrix is not None and table is not None:
-        matrix = matrix[np.argsort(numbering.of_rows)]
+            given = read_features(Path(features), options, listed.spellings, table.rows if table else None)
+    # Users' other files take the place of what the edge file holds.
+    sources = [each for each in (table, bundled) if each]
+    x = given or next((each.features for each in sources if each.features), None)
+    numbering = number(listed, [each.rows for each in (*sources, given) if each and each.rows])
 
-    with reading(edges):
+    with reading(path):
         simple = _simplified(listed, numbering, options.merge)
-    name, ids = uncompressed(edges).stem, unless_counting(numbering.ids)
-    graph = Graph(simple.adjacency, name, ids, matrix, notes=(*_changes(simple), *notes))
-    if table is not None:
-        graph = _with_labels(replace(graph, feature_names=table.feature_names), table, numbering.of_rows)
-    log.info("Read %s: %s.", name, "; ".join(graph.notes))
+    graph = Graph(simple.adjacency, uncompressed(path).stem, unless_counting(numbering.ids))
+    graph = _noted(replace(graph, notes=_changes(simple)), path, listed.notes)
+    for source in sources:
+        graph = _noted(graph, source.rows.path, source.notes)
+    if x:
+        order = x.rows or (table.rows if table else None)
+        if order:
+            with reading(path):
+                _check_coverage(listed, numbering, order)
+        with reading(x.path):
+            graph = _with_features(graph, x, numbering, order)
+    graph = _with_labels(graph, sources, split_files, numbering)
+    if x and x.path != path:
+        with reading(x.path):
+            refuse_leaks(graph, options.keep_columns)
+    log.info("Read %s: %s.", graph.name, "; ".join(graph.notes))
     return graph
 
 
-def _number(edges: Edges, table: Nodes | None) -> _Numbering:
-    """Ids are ordered together, since one word in either file makes text of the numbers in both."""
-    spellings, offsets = distinct([pa.chunked_array([edges.spellings]), *([table.ids] if table else [])])
-    ids, places = in_order(spellings)
-    return _Numbering(ids, *np.split(places[offsets], [len(edges.spellings)]))
+def _matching(patterns: Sequence[Path | str]) -> list[Path]:
+    """A pattern that matches nothing stays, to be reported as missing."""
+    paths = list(map(Path, patterns))
+    found = (
+        [] if path.exists() else sorted(path.parent.glob(path.name), key=in_natural_order) for path in paths
+    )
+    return [file for path, files in zip(paths, found, strict=True) for file in files or [path]]
 
 
-def _check_table(table: Nodes, numbering: _Numbering, edges: Edges) -> None:
-    rows = numbering.of_rows
-    _, first, node = np.unique(rows, return_index=True, return_inverse=True)
-    if (again := np.flatnonzero(first[node] != np.arange(len(rows)))).size:
-        row = int(again[0])
-        raise table.places.fault(
-            row,
-            f"repeats the id {table.ids[row].as_py()!r} of {table.places(first[node[row]])}. Keep one row.",
-        )
-    linked = np.isin(rows, numbering.of_spellings)
-    if edges.places is None and not linked.all():
-        row = int(linked.argmin())
-        raise table.places.fault(
-            row,
-            f"has the id {table.ids[row].as_py()!r}, but the nodes of the matrix are its rows, "
-            f"0 to {len(edges.spellings) - 1}.",
-        )
-    if not linked.any():
-        raise InputError(
-            f"None of its ids, such as {table.ids[0].as_py()!r}, is in the edges, which have ids such as "
-            f"{edges.spellings[0].as_py()!r}. Write them in the same way, or choose another --id-column."
-        )
+def _simplified(edges: Edges, numbering: Numbering, merge: Merge | None) -> Simplified:
+    node, ids = numbering.of_spellings, numbering.ids
+    source, target = node[edges.source], node[edges.target]
+    in_file = ids + edges.shift if edges.shift and ids.dtype != object else ids
+    return simplify(len(ids), source, target, edges.weights, merge=merge, ids=in_file, place=edges.places)
 
 
-def _check_coverage(edges: Edges, numbering: _Numbering, table: Path) -> None:
-    missing = ~np.isin(numbering.of_spellings, numbering.of_rows)
+def _check_coverage(edges: Edges, numbering: Numbering, rows: Rows) -> None:
+    missing = ~np.isin(np.arange(len(numbering.ids)), numbering.of_rows[rows])
     if not missing.any():
         return
-    cause = f"which has no features since it is not in {table.name}. Add it there."
-    if edges.places is None:
-        raise InputError(f"The matrix has the node {missing.argmax()}, {cause}")
-    row = int((missing[edges.source] | missing[edges.target]).argmax())
-    end = edges.source[row] if missing[edges.source[row]] else edges.target[row]
+    cause = f"which has no features since it is not in {rows.path.name}. Add it there."
+    node = numbering.of_spellings
+    touching = missing[node[edges.source]] | missing[node[edges.target]]
+    if edges.places is None or not touching.any():
+        raise InputError(f"The graph has the node {numbering.ids[missing].tolist()[0]!r}, {cause}")
+    row = int(touching.argmax())
+    end = edges.source[row] if missing[node[edges.source[row]]] else edges.target[row]
     raise edges.places.fault(row, f"has an edge to the node {edges.spellings[end].as_py()!r}, {cause}")
 
 
-def _matrix_for(path: Path, options: ReadOptions, numbering: _Numbering) -> tuple[Any, tuple[str, ...]]:
-    """Its rows follow the node table's if there is one, and otherwise the order of the ids."""
-    ids, has_table = numbering.ids, len(numbering.of_rows) > 0
-    matrix, notes = read_features(path, options, len(ids))
-    if matrix.shape[0] != len(ids):
-        remedy = "Give one row for each row of --nodes." if has_table else "List each row's id in --nodes."
-        raise InputError(f"The matrix has {matrix.shape[0]:,} rows for {len(ids):,} nodes. {remedy}")
-    if not has_table and unless_counting(ids) is not None:
-        notes += (f"rows taken in the order of the ids, from {ids[0]} to {ids[-1]}",)
-    return matrix, notes
+def _with_features(graph: Graph, x: Features, numbering: Numbering, order: Rows | None) -> Graph:
+    if x.matrix.shape[0] != graph.nodes:
+        remedy = "Give one row for each row of --nodes." if order else "List each row's id in --nodes."
+        raise InputError(f"The matrix has {x.matrix.shape[0]:,} rows for {graph.nodes:,} nodes. {remedy}")
+    matrix = np.ascontiguousarray(x.matrix) if isinstance(x.matrix, np.ndarray) else sp.csr_array(x.matrix)
+    notes = x.notes
+    if order:
+        matrix = matrix[np.argsort(numbering.of_rows[order])]
+    elif graph.ids is not None:
+        notes += (f"rows taken in the order of the ids, from {graph.ids[0]} to {graph.ids[-1]}",)
+    return _noted(replace(graph, features=matrix, feature_names=x.names), x.path, notes)
 
 
-def _simplified(edges: Edges, numbering: _Numbering, merge: Merge | None) -> Simplified:
-    ids, node = numbering.ids, numbering.of_spellings
-    source, target = node[edges.source], node[edges.target]
-    return simplify(len(ids), source, target, edges.weights, merge=merge, ids=ids, place=edges.places)
-
-
-def _with_labels(graph: Graph, table: Nodes, rows: np.ndarray) -> Graph:
-    if table.labels is None:
+def _with_labels(graph: Graph, sources: list[Nodes], split_files: list[Path], numbering: Numbering) -> Graph:
+    found = next(((each.labels, numbering.of_rows[each.rows]) for each in sources if each.labels), None)
+    if found is None:
+        if split_files:
+            raise InputError(f"{split_files[0]}: There are no labels to split. Give them with --nodes.")
         return graph
-    labels, roles = np.full((2, graph.nodes), -1)
-    labels[rows] = table.labels
+    labels = np.full(graph.nodes, -1)
+    labels[found[1]] = found[0].classes
     notes = _counted({"{} unlabelled node{}": int((labels < 0).sum())})
-    if table.roles is None:
-        splits = stratified(labels)
-        notes.append(f"{len(splits)} stratified 60/20/20 splits drawn")
+    if split_files:
+        parts = []
+        for file in split_files:
+            with reading(file):
+                parts.append(read_split_file(file, numbering.ids))
+                as_splits(parts[-1], labels)
+        splits = as_splits(np.concatenate(parts, axis=1), labels)
+    elif holder := next((each for each in sources if each.masks is not None), None):
+        assert holder.masks is not None
+        masks = np.zeros((*holder.masks.shape[:2], graph.nodes), bool)
+        masks[..., numbering.of_rows[holder.rows]] = holder.masks
+        with reading(holder.rows.path):
+            splits = as_splits(masks, labels)
     else:
-        roles[rows] = table.roles
-        splits = Splits(*(((roles == role) & (labels >= 0))[None] for role in range(3)))
-    return replace(
-        graph, labels=labels, class_names=table.class_names, splits=splits, notes=(*graph.notes, *notes)
-    )
+        splits = stratified(labels)
+        notes += (f"{len(splits)} stratified 60/20/20 splits drawn",)
+    return replace(graph, labels=labels, class_names=found[0].names, splits=splits, notes=graph.notes + notes)
 
 
-def _changes(simple: Simplified) -> list[str]:
+def _changes(simple: Simplified) -> tuple[str, ...]:
     # In a symmetric matrix the strong components are the components, and need no transposed copy.
     components = connected_components(simple.adjacency, connection="strong", return_labels=False)
     return _counted(
@@ -168,9 +165,11 @@ def _changes(simple: Simplified) -> list[str]:
     )
 
 
-def _counted(counts: dict[str, int]) -> list[str]:
-    return [phrase.format(f"{count:,}", "s" * (count > 1)) for phrase, count in counts.items() if count]
+def _counted(counts: dict[str, int]) -> tuple[str, ...]:
+    return tuple(phrase.format(f"{count:,}", "s" * (count > 1)) for phrase, count in counts.items() if count)
 
 
-def _from(path: Path, notes: tuple[str, ...]) -> list[str]:
-    return [f"{path.name}: {note}" for note in notes]
+def _noted(graph: Graph, path: Path, notes: tuple[str, ...]) -> Graph:
+    return (
+        replace(graph, notes=(*graph.notes, *(f"{path.name}: {note}" for note in notes))) if notes else graph
+    )

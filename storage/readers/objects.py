@@ -9,14 +9,21 @@ import scipy.sparse as sp
 from storage.adjacency import Merge, simplify
 from storage.errors import InputError
 from storage.graph import Graph, Splits
-from storage.readers.matrices import by_columns, entries
+from storage.readers.arrays.matrices import by_columns, entries, is_adjacency
+from storage.readers.nodes.splits import as_splits, stacked
 from storage.splits import stratified
 
 MASKS = ("train_mask", "val_mask", "test_mask")
+CONVERSIONS = {
+    "face": "a mesh. Make edges of its faces with torch_geometric.transforms.FaceToEdge",
+    "src": "a stream of events. Pass Data(edge_index=torch.stack([data.src, data.dst]))",
+    "pos": "a cloud of points. Connect them with torch_geometric.transforms.KNNGraph",
+}
+"""What a `Data` without edges is, by the attribute that it has in their place."""
 
 
 def as_graph(thing: Any, merge: Merge | None = None) -> Graph:
-    """A Graph, SciPy sparse matrix, PyG `Data`, NetworkX graph or 2×E or E×2 array of edges, as a Graph.
+    """A Graph, adjacency matrix, PyG `Data`, NetworkX graph or 2×E or E×2 array of edges, as a Graph.
 
     Node i is the caller's node i, or the i-th that NetworkX lists. `merge` combines unequal repeated weights.
     """
@@ -36,8 +43,8 @@ def edges_only(thing: Any, merge: Merge | None = None) -> Graph:
     """`as_graph`, without a look at the features, labels and masks of a `Data`."""
     if isinstance(thing, Graph):
         return thing
-    if sp.issparse(thing):
-        return Graph(simplify(thing.shape[0], *entries(thing), merge=merge).adjacency)
+    if (matrix := _sparse(thing)) is not None:
+        return _from_matrix(matrix, merge)
     if hasattr(thing, "edge_stores"):
         return _from_pyg(thing, merge)
     if hasattr(thing, "is_multigraph"):
@@ -47,10 +54,31 @@ def edges_only(thing: Any, merge: Merge | None = None) -> Graph:
             f"A {type(thing).__name__} is not a graph. "
             "Pass a SciPy sparse matrix, a PyG Data, a NetworkX graph or an array of edges."
         )
-    ends = _node_numbers(thing)
+    if is_adjacency(array := _array(thing)):
+        return _from_matrix(array, merge)
+    ends = _node_numbers(array)
     # A 2×2 tensor is an edge_index.
     source, target = ends if hasattr(thing, "detach") and ends.shape == (2, 2) else by_columns(ends)
     return Graph(simplify(int(ends.max(initial=-1)) + 1, source, target).adjacency)
+
+
+def _sparse(thing: Any) -> Any:
+    """A sparse matrix of SciPy, torch or torch_sparse as SciPy's, and None for anything else."""
+    if sp.issparse(thing):
+        return thing
+    if hasattr(thing, "sparse_sizes"):
+        return thing.to_scipy(layout="coo")
+    if "sparse" not in str(getattr(thing, "layout", "")):
+        return None
+    if thing.dim() != 2 or thing.dense_dim():
+        raise InputError(f"A sparse tensor is a matrix of numbers, but this one is {tuple(thing.shape)}.")
+    tensor = thing.detach().to_sparse_coo().coalesce()
+    return sp.coo_array((_array(tensor.values()), tuple(_array(tensor.indices()))), tuple(tensor.shape))
+
+
+def _from_matrix(matrix: Any, merge: Merge | None) -> Graph:
+    listed = entries(matrix)
+    return Graph(simplify(matrix.shape[0], *listed, merge=merge).adjacency)
 
 
 def _from_networkx(graph: Any, merge: Merge | None) -> Graph:
@@ -59,9 +87,12 @@ def _from_networkx(graph: Any, merge: Merge | None) -> Graph:
     edges = list(graph.edges(data="weight", default=1))
     source, target = (np.array([number[edge[end]] for edge in edges], np.int64) for end in (0, 1))
     try:
-        weights = np.array([edge[2] for edge in edges], np.float64)
+        weights: np.ndarray | None = np.array([edge[2] for edge in edges], np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"An edge's weight is not a number ({error}).") from error
+    if graph.is_multigraph() and not merge and any("weight" in data for *_, data in graph.edges(data=True)):
+        parallel = sp.coo_array((weights, (source, target)), (len(nodes), len(nodes)))
+        source, target, weights = entries(parallel)
     if nodes == list(range(len(nodes))):
         ids = None
     elif all(isinstance(node, int | np.integer) and abs(int(node)) < 2**63 for node in nodes):
@@ -76,10 +107,15 @@ def _from_pyg(data: Any, merge: Merge | None) -> Graph:
     if hasattr(type(data), "edge_types"):
         raise InputError("A HeteroData has several kinds of node. Pass data.to_homogeneous().")
     fields = data.to_dict()  # each attribute of a Data takes microseconds, which tell on tiny graphs
-    if "edge_index" not in fields and fields.keys() & {"adj", "adj_t"}:
-        raise InputError(
-            "The Data has a sparse adjacency matrix in place of an edge_index. Pass the edge_index."
-        )
+    if "edge_index" not in fields:
+        for name in fields.keys() & {"adj", "adj_t"}:
+            matrix = _sparse(fields[name])
+            return _from_matrix(_array(fields[name]) if matrix is None else matrix, merge)
+        for name in CONVERSIONS:
+            if name in fields:
+                raise InputError(f"This {type(data).__name__} has no edge_index, and is {CONVERSIONS[name]}.")
+        if others := sorted(name for name in fields if "edge_index" in name):
+            raise InputError(f"This Data has no edge_index. Set it from its {others[0]}.")
     nodes, ends = data.num_nodes or 0, _node_numbers(fields.get("edge_index", [[], []]))
     if ends.ndim != 2 or len(ends) != 2:
         raise InputError(f"edge_index is 2×E, but this one is {ends.shape}.")
@@ -97,11 +133,10 @@ def _with_node_data(graph: Graph, fields: dict[str, Any]) -> Graph:
 
 
 def _features(x: Any, nodes: int) -> np.ndarray | sp.csr_array:
-    if len(x) != nodes:
-        raise InputError(f"x has {len(x):,} rows for {nodes:,} nodes.")
-    if "sparse" in str(getattr(x, "layout", "")):
-        x = x.to_sparse_coo().coalesce()
-        return sp.csr_array((_array(x.values()), tuple(_array(x.indices()))), tuple(x.shape), np.float32)
+    if x.shape[0] != nodes:
+        raise InputError(f"x has {x.shape[0]:,} rows for {nodes:,} nodes.")
+    if (matrix := _sparse(x)) is not None:
+        return sp.csr_array(matrix, dtype=np.float32)
     return _array(x).reshape(nodes, -1).astype(np.float32, copy=False)
 
 
@@ -119,16 +154,11 @@ def _splits(fields: dict[str, Any], labels: np.ndarray) -> Splits:
     """PyG's masks are (n,) or (n, splits), and Wiki-CS has both kinds at once."""
     if not fields.keys() & set(MASKS):
         return stratified(labels)
-    masks = [_array(fields.get(name, np.zeros(len(labels)))).T.astype(bool) for name in MASKS]
-    try:
-        *parts, labelled = np.broadcast_arrays(*masks, labels[None] >= 0)
-    except ValueError as error:
+    masks = [np.atleast_2d(_array(fields.get(name, np.zeros(len(labels)))).T.astype(bool)) for name in MASKS]
+    if any(mask.shape[1:] != labels.shape for mask in masks):
         shapes = ", ".join(str(mask.T.shape) for mask in masks)
-        raise InputError(f"The masks' shapes {shapes} do not fit {len(labels):,} nodes.") from error
-    train, val, test = (part & labelled for part in parts)
-    if (train & val | train & test | val & test).any():
-        raise InputError("A node is in more than one of train_mask, val_mask and test_mask.")
-    return Splits(train, val, test)
+        raise InputError(f"The masks' shapes {shapes} do not fit {len(labels):,} nodes.")
+    return as_splits(stacked(masks), labels)
 
 
 def _node_numbers(thing: Any) -> np.ndarray:

@@ -110,11 +110,11 @@ def test_a_matrix_that_is_no_adjacency(tmp_path, matrix, cause):
         read_graph(tmp_path / "a.npz")
 
 
-@pytest.mark.parametrize("name", ["a.npz", "a.npy", "a.mtx", "a.parquet"])
+@pytest.mark.parametrize("name", ["a.npz", "a.npy", "a.mtx", "a.mat", "a.parquet"])
 def test_a_file_that_is_not_what_its_name_says(tmp_path, name):
     np.savez(tmp_path / "arrays.npz", edges=np.ones((2, 2)))
     content = (tmp_path / "arrays.npz").read_bytes()
-    for bad in (content, content[:50], b"", b"0 1\n"):
+    for bad in (content if name != "a.npz" else content[4:-4], content[:50], b"", b"0 1\n"):
         (tmp_path / name).write_bytes(bad)
-        with pytest.raises(InputError, match=f"{name}: .*(not a whole|cut off)"):
+        with pytest.raises(InputError, match=f"{name}: .*(not a whole|cut off|no rows|is not LATIN-1 text)"):
             read_graph(tmp_path / name)

@@ -33,7 +33,9 @@ def test_every_option_reaches_the_store(compute):
     assert (graph.ids.tolist(), graph.class_names.tolist()) == (["ann", "zoé"], ["a", "b"])
     assert (graph.adjacency[0, 1], graph.features.tolist()) == (3.25, [[4], [3]])
     assert graph.splits.val.tolist() == [[False, True]]
-    assert set(FILE_OPTIONS) == {"edges", "nodes", "features"} | {field.name for field in fields(ReadOptions)}
+    assert set(FILE_OPTIONS) == {"edges", "nodes", "features", "splits"} | {
+        field.name for field in fields(ReadOptions)
+    }
 
 
 @pytest.mark.parametrize(
@@ -42,6 +44,10 @@ def test_every_option_reaches_the_store(compute):
         ("--dataset digits --edges calls.csv", 2, "either --dataset NAME or --edges FILE"),
         ("--dataset digits --nodes people.csv", 2, "--nodes goes with --edges"),
         ("--edges calls.csv --ignore-column town", 2, "--ignore-column goes with --nodes"),
+        ("--edges calls.csv --nodes people.csv --label-column a --label-column b", 2, "given 2 times"),
+        ("--edges calls.csv --edges people.csv", 2, "--edges is given 2 times"),
+        ("--edges calls.csv --weight 3 --unweighted", 2, "either --weight or --unweighted"),
+        ("--edges calls.csv --out= --overwrite", 2, "--out has an empty value"),
         ("--edges calls.csv", 1, "calls.csv: Line 2 is not UTF-8"),
     ],
 )

@@ -21,7 +21,7 @@ EDGES = "source,target\nann,bob\nbob,cy\n"
 FRAME = pd.DataFrame(
     {
         "id": ["cy", "ann", "dee", "bob"],
-        "label": ["Cats, big", "NA", None, "=1+1"],
+        "label": ["Cats, big", "None", None, "=1+1"],
         "split": ["test", "train", "train", "val"],
         "age": [1.125, 31, 19, 45],
         "score": [-0.25, 0.5, 3, 1234.5],
@@ -44,7 +44,7 @@ def read(tmp_path):
 
 def assert_clean(graph):
     assert graph.ids.tolist() == ["ann", "bob", "cy", "dee"]
-    assert graph.class_names.tolist() == ["=1+1", "Cats, big", "NA"]
+    assert graph.class_names.tolist() == ["=1+1", "Cats, big", "None"]
     assert graph.labels.tolist() == [2, 0, 1, -1]
     assert [np.flatnonzero(mask).tolist() for mask in vars(graph.splits).values()] == [[0], [1], [2]]
     assert (graph.features.dtype, dense(graph.features).tolist()) == (np.float32, FEATURES)
@@ -84,11 +84,12 @@ def test_other_columns_as_gephi_has_them(read):
     assert "nodes.csv: columns 'Label', 'town' ignored" in graph.notes
 
 
-def test_labels_that_are_all_different_get_a_warning(tmp_path, caplog):
-    (tmp_path / "e.csv").write_text("source,target\n0,1\n")
-    (tmp_path / "n.csv").write_text("Id,Label,class\n" + "".join(f"{i},n{i},{i % 2}\n" for i in range(20)))
-    assert read_graph(tmp_path / "e.csv", tmp_path / "n.csv").feature_names == ("class",)
-    assert "--label-column" in caplog.text
+def test_labels_that_are_all_different_are_no_classes(read):
+    nodes = "Id,Label,class\n" + "".join(f"{i},n{i},{i % 2}\n" for i in range(20))
+    with pytest.raises(InputError, match=r"20 values for 20 nodes.*--label-column"):
+        read(nodes, "source,target\n0,1\n")
+    assert read(nodes, "source,target\n0,1\n", label_column="class").classes == 2
+    assert read(nodes, "source,target\n0,1\n", ignore_columns=("label",)).feature_names == ("class",)
 
 
 def test_names_and_notes_reach_the_store(read, tmp_path):
@@ -99,7 +100,7 @@ def test_names_and_notes_reach_the_store(read, tmp_path):
     assert store.summary()["notes"] == list(store.graph.notes) == list(graph.notes)
     assert same_content(graph, read(FRAME.to_csv(index=False)))
     assert same_content(graph, unpack(pack(graph), describe(graph)))
-    assert not same_content(graph, read(FRAME.replace({"NA": "ZA"}).to_csv()))
+    assert not same_content(graph, read(FRAME.replace({"None": "Some"}).to_csv()))
 
 
 @pytest.mark.parametrize(
@@ -108,7 +109,6 @@ def test_names_and_notes_reach_the_store(read, tmp_path):
         ("1,0,1", [1, 0, 1], None),
         ("1.0,,0.0", [1, -1, 0], None),
         ("1,nan,0", [1, -1, 0], None),
-        ("1,-1,0", [1, -1, 0], None),
         ("1,-1,1", [1, 0, 1], ["-1", "1"]),
         ("10,9,1000000000000", [1, 0, 2], ["9", "10", "1000000000000"]),
         ("01,1,é", [0, 1, 2], ["01", "1", "é"]),
@@ -183,16 +183,17 @@ def test_a_feature_matrix_follows_the_node_table_or_the_ids(read, tmp_path, name
         read(None, "0 3\n", tmp_path / name)
     x[2, 1] = np.inf
     WRITERS[name](tmp_path / name, x)
-    with pytest.raises(InputError, match=rf"{name}: (Row 3|Line [34]) has .*inf"):
+    with pytest.raises(InputError, match=rf"{name}: (Row 3|Line [349]) has .*(?i:inf)"):
         read(FRAME.to_csv(), features=tmp_path / name)
 
 
 def test_a_table_beside_a_matrix_names_its_rows(tmp_path):
     np.save(tmp_path / "a.npy", np.ones((3, 3)))
     (tmp_path / "nodes.csv").write_text("id,label\n1,a\n2,b\n3,a\n")
-    with pytest.raises(
-        InputError, match="Line 4 has the id 3, but the nodes of the matrix are its rows, 0 to 2"
-    ):
+    with pytest.raises(InputError, match=r"ids \(1 to 3\) are off by one"):
+        read_graph(tmp_path / "a.npy", tmp_path / "nodes.csv")
+    (tmp_path / "nodes.csv").write_text("id,label\n1,a\n2,b\n5,a\n")
+    with pytest.raises(InputError, match="Line 4 has the id 5, but the nodes of the edge file are 0 to 2"):
         read_graph(tmp_path / "a.npy", tmp_path / "nodes.csv")
 
 

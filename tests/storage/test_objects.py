@@ -10,8 +10,12 @@ import scipy.sparse as sp
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch_geometric.data import Data, HeteroData
+from sklearn.metrics.pairwise import rbf_kernel
+from torch_geometric.data import Data, HeteroData, TemporalData
+from torch_geometric.transforms import GCNNorm, ToSparseTensor
+from torch_geometric.utils import from_networkx
 
+from eigen_service import AddLaplacianEigenvectorPE
 from storage import adjacency
 from storage.errors import InputError
 from storage.graph import Graph, undirected
@@ -90,7 +94,7 @@ def test_a_data_without_edges():
     ("thing", "cause"),
     [
         ("edges.csv", "A str is not a graph"),
-        (np.ones((4, 4)), "E×2 or 2×E"),
+        (np.ones((4, 5)), "E×2 or 2×E"),
         (np.array([[0, 1], [2, 3]]), "each row or in each column"),
         (EDGES - 1, "ends at node -1"),
         (EDGES / 3, "whole node numbers"),
@@ -145,3 +149,71 @@ def test_features_must_be_finite(kind, value):
     features = kind(np.float32([[1, 0], [0, 0], [0, value]]))
     with pytest.raises(InputError, match="first at node c, column 1"):
         Graph(undirected(3, *EDGES[:1].T), ids=np.array(["a", "b", "c"]), features=features)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", [np.array, sp.csr_array, torch.tensor])
+def test_a_kernel_is_symmetric_to_its_rounding(dtype, kind):
+    kernel = rbf_kernel(np.random.default_rng(0).normal(3, size=(200, 20)).astype(dtype), gamma=0.5)
+    kernel[np.triu_indices(200)] *= 1 + np.finfo(dtype).eps
+    assert (kernel != kernel.T).any()
+    ours = as_graph(kind(kernel)).adjacency.toarray()
+    np.testing.assert_equal(ours, ours.T)
+    np.testing.assert_allclose(ours + np.diag(kernel.diagonal()), kernel, rtol=1e-4, atol=1e-37)
+    kernel[0, 1] *= 1.001
+    with pytest.raises(InputError, match="between nodes 0 and 1"):
+        as_graph(kind(kernel))
+
+
+def test_normalised_and_zero_weights_of_pyg():
+    data = from_networkx(nx.karate_club_graph())
+    data = GCNNorm()(Data(edge_index=data.edge_index, edge_weight=data.weight / 7, num_nodes=34))
+    assert as_graph(data).edges == 78
+    graph = as_graph(Data(edge_index=INDEX, edge_weight=torch.tensor([0.0, 3, 3, 1]), num_nodes=5))
+    assert graph.adjacency.todok().keys() == {(1, 4), (4, 1)}
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda a: a.numpy(),
+        lambda a: a.bool().numpy(),
+        lambda a: a,
+        lambda a: a.to_sparse(),
+        lambda a: a.to_sparse_csr(),
+        lambda a: Data(adj=a, num_nodes=5),
+        lambda a: ToSparseTensor()(Data(edge_index=a.nonzero().T, num_nodes=5)),
+    ],
+)
+def test_an_adjacency_matrix_of_any_kind(make):
+    assert as_graph(make(torch.tensor(EXPECTED.adjacency.toarray()))).fingerprint == EXPECTED.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("thing", "conversion"),
+    [
+        (Data(pos=torch.eye(3), face=torch.tensor([[0], [1], [2]])), "FaceToEdge"),
+        (Data(pos=torch.eye(3)), "KNNGraph"),
+        (TemporalData(src=INDEX[0], dst=INDEX[1], t=torch.arange(4)), "data.src, data.dst"),
+        (HeteroData({("a", "to", "a"): {"edge_index": INDEX}}), "to_homogeneous"),
+    ],
+)
+def test_a_data_whose_edges_are_yet_to_be_made(thing, conversion):
+    for use in (as_graph, AddLaplacianEigenvectorPE(1)):
+        with pytest.raises(InputError, match=conversion):
+            use(thing)
+
+
+@pytest.mark.parametrize("dtype", [float, np.int8])
+def test_repeated_entries_are_summed_as_scipy_does(dtype):
+    matrix = sp.coo_array((np.array([100, 100, 1], dtype), ([0, 0, 1], [1, 1, 2])), (3, 3))
+    assert as_graph(matrix).adjacency.toarray().tolist() == [[0, 200, 0], [200, 0, 1], [0, 1, 0]]
+    assert matrix.nnz == 3
+
+
+def test_parallel_edges_are_summed_as_networkx_does():
+    graph = nx.MultiGraph([(0, 1, {"weight": 2}), (1, 0, {"weight": 2}), (1, 2, {"weight": 5}), (2, 1)])
+    np.testing.assert_equal(as_graph(graph).adjacency.toarray(), nx.to_numpy_array(graph))
+    assert as_graph(graph, merge="max").adjacency[1, 2] == 5
+    assert as_graph(nx.MultiGraph([(0, 1), (0, 1)])).adjacency[0, 1] == 1

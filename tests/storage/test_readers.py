@@ -16,7 +16,9 @@ from hypothesis import strategies as st
 
 from storage.errors import InputError
 from storage.graph import Graph, undirected
-from storage.readers import ReadOptions, lines, read_graph
+from storage.readers import ReadOptions, read_graph
+from storage.readers.tables import lines
+from tests.storage.files import edges_of
 
 PATH = Graph(undirected(3, np.array([0, 1]), np.array([1, 2])))
 KARATE = nx.karate_club_graph()
@@ -31,24 +33,19 @@ def read(tmp_path):
     return read
 
 
-def edges_of(graph):
-    ids = range(graph.nodes) if graph.ids is None else graph.ids.tolist()
-    return {(ids[a], ids[b]): weight for (a, b), weight in graph.adjacency.todok().items() if a < b}
-
-
 @pytest.mark.parametrize(
     "content",
     [
-        "0,1\n1,2",
-        "0\t1\r\n1\t2\r\n",
-        "0;1\r1;2\r;\r",
-        "0|1\n1|2\n",
-        "  0   1 \n\n 1\t2 ",
-        "0\t1\n1 2\n",
-        "0\t\t1\n1\t\t2\n",
-        "0, 1\n 1 , 2\n,\n  \n",
-        "0,1,\n1,2,\n",
-        ",,\n,0,1\n,1,2\n",
+        "1,0\n1,2",
+        "1\t0\r\n1\t2\r\n",
+        "1;0\r1;2\r;\r",
+        "1|0\n1|2\n",
+        "  1   0 \n\n 1\t2 ",
+        "1\t0\n1 2\n",
+        "1\t\t0\n1\t\t2\n",
+        "1, 0\n 1 , 2\n,\n  \n",
+        "1,0,\n1,2,\n",
+        ",,\n,1,0\n,1,2\n",
         '"source", "target"\n"0", "1"\n"",""\n"1","2"\n',
         "# a, b and c\n% more\n0 1\n  #later on\n#3 4\n1 2\n# end",
         "\ufeffSource,Target\n0,1\n1,2\n",
@@ -61,7 +58,7 @@ def edges_of(graph):
         "when,Source ID,Target ID\n9,0,1\n9,1,2\n",
         "0 1 1600000000\n1 2 1600000060\n",
         "sep=;\nsource;target\n0;1\n1;2\n",
-        "Links from A to B\n0 1\n1 2\n",
+        "Links from A to B\n1 0\n1 2\n",
         "Friends in 2024\n\npaper,cites\n0,1\n1,2\n",
         "Friends, all;;\r\n;;\r\nMade by;Ann;\r\nSource;Target;Note\r\n0;1;\r\n;;\r\n1;2;x\r\n;;\r\n",
         '"","from","to"\n"1",0,1\n"2",1,2\n',
@@ -94,14 +91,23 @@ def test_the_column_numbers_of_pandas_are_no_edge(read, spell, index):
     assert set(edges_of(read(pd.DataFrame(pairs).to_csv(index=index)))) == set(pairs)
 
 
-def test_a_first_row_of_0_and_1_among_whole_numbers(read, caplog):
-    assert read("0,1\n1,2\n1,0\n").edges == read("0 1\n1 2\n").edges == 2
-    assert "--header" not in caplog.text
-    assert read("0,1\n2,3\n").edges == 2
-    assert "Line 1 is read as the edge from 0 to 1" in caplog.text
-    assert read("0,1\n2,3\n", header=True).ids.tolist() == [2, 3]
-    with pytest.raises(InputError, match="could be a header or an edge"):
-        read("0,1\n100,200\n")
+@pytest.mark.parametrize(
+    "content",
+    ["0,1\n1,2\n1,0\n", "0;1\n1;2\n0;1\n", "0 1\n1 2\n0 0\n", "0\t1\n0\t0\n2\t1\n", "# Nodes: 3\n0 1\n1 2\n"],
+)
+def test_a_first_row_of_0_and_1_that_is_an_edge(read, content):
+    assert read(content).fingerprint == PATH.fingerprint
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["0,1\n1,2\n1,3\n2,3\n", "0,1\n1,2\n2,0\n", "0;1\n2;3\n", "0 1\n5 7\n7 9\n9 5\n", "0\t1\n1\t2\n"],
+)
+def test_a_first_row_of_0_and_1_that_pandas_may_have_written(read, content):
+    with pytest.raises(InputError, match=r"could be a header or an edge\. Give --header or --no-header"):
+        read(content)
+    assert set(edges_of(read(content, header=False))) == {(0, 1), *edges_of(read(content, header=True))}
+    assert (0, 1) not in edges_of(read(content, header=True))
 
 
 def test_the_column_numbers_of_pandas_above_rows_that_do_not_carry_on(read):
@@ -112,9 +118,8 @@ def test_the_column_numbers_of_pandas_above_rows_that_do_not_carry_on(read):
         with pytest.raises(InputError, match="could be a header or an edge"):
             read(content)
         assert set(edges_of(read(content, header=True))) == set(edges)
-    assert set(edges_of(read(pd.DataFrame(KARATE.edges).to_csv(index=False, header=False)))) == set(
-        KARATE.edges
-    )
+    headless = pd.DataFrame(KARATE.edges).to_csv(index=False, header=False)
+    assert set(edges_of(read(headless, header=False))) == set(KARATE.edges)
 
 
 @pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
@@ -151,7 +156,7 @@ def test_what_networkx_writes(tmp_path, delimiter):
     ],
 )
 def test_compression(read, suffix, compress):
-    content = compress(b"0 1\n1 2\n")
+    content = compress(b"1 0\n1 2\n")
     assert read(content, f"edges.csv.{suffix}").edges == 2
     with pytest.raises(InputError, match="cut off"):
         read(content[:-4], f"edges.csv.{suffix}")
@@ -278,7 +283,6 @@ def test_the_notes_say_what_was_done(read, caplog):
         ("0,1\t5\n", "mixes separators"),
         ('0,1\n1,"2\n3,4\n', "Line 2 ('1,\"2') has a quote"),
         ("u,v,weight\n0,1,1\n1,2,-1\n", "Line 3 has the weight -1"),
-        ("u,v,weight\n0,1,0\n", "Line 2 has the weight 0"),
         ("u,v,weight\n0,1,1\n1,2,\n", "Line 3 has nothing in column 'weight'"),
         ("u,v,weight\n0,1,inf\n", "Line 2 has 'inf'"),
         ("u,v,weight\n0,1,heavy\n", "Line 2 has 'heavy'"),
@@ -337,9 +341,8 @@ def test_limits(read, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        ("0,1\n1,2\n2,oops\n", "'oops' is not"),
-        ("5;1\n1;2\n2;1.300\n", "'1.300' is not"),
-        ("from,to\nann,bob\nAnn,cy\n", "'ann' and 'Ann' look alike"),
+        ("1,0\n1,2\n2,oops\n", "'oops' is not"),
+        ("from,to\nann,bob\nAnn,cy\n", "'Ann' and 'ann' look alike"),
     ],
 )
 def test_likely_slips_are_pointed_out(read, caplog, content, warning):

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from storage.errors import InputError
-from storage.readers.layout import HEAD, IsHeader, Layout, find_layout, quote_attributes, split
-from storage.readers.lines import LONGEST_LINE, Block, Line, read_blocks
-from storage.readers.numbers import is_number
-from storage.readers.table import Places, Table
+from storage.readers.tables.layout import HEAD, IsHeader, Layout, find_layout, quote_attributes, split
+from storage.readers.tables.lines import LONGEST_LINE, Block, Line, read_blocks
+from storage.readers.tables.numbers import is_number
+from storage.readers.tables.table import Places, Table
 
 MOST_COLUMNS = 50_000
 SPREADSHEET_ERROR = r"#(N/A|[A-Z/0]+[!?])"
@@ -33,7 +34,7 @@ def read_delimited(path: Path, encoding: str, is_header: IsHeader) -> Table:
     head = first.head(HEAD)
     _refuse_other_formats(first.comments[:1] + [line for line in head if not line.text.startswith("c ")][:1])
     layout = find_layout(head, first.comments, is_header)
-    columns, places, comments = parse(itertools.chain([first.without(layout.start)], others), layout)
+    table, comments = parse(itertools.chain([first.without(layout.start)], others), layout)
     # Nothing above a header is data.
     top = head[layout.titles].number if layout.names else 0
     _check_comments([line for line in comments if line.number > top], head[-1], layout)
@@ -41,11 +42,12 @@ def read_delimited(path: Path, encoding: str, is_header: IsHeader) -> Table:
     if layout.titles:
         more = f" and {layout.titles - 1} more" if layout.titles > 1 else ""
         notes = (f"line {head[0]}{more} skipped as a title",)
-    return Table(columns, layout.names, places, notes, spreadsheet=layout.separator != " " and not comments)
+    above = tuple(line.text for line in first.comments if line.number < head[0].number)
+    return replace(table, names=layout.names, notes=notes, comments=above)
 
 
-def parse(blocks: Iterable[Block], layout: Layout) -> tuple[list[pa.ChunkedArray], Places, list[Line]]:
-    """The columns as text, the lines that their rows came from, and the comments between those."""
+def parse(blocks: Iterable[Block], layout: Layout) -> tuple[Table, list[Line]]:
+    """The rows as a table of text, and the comments between them."""
     if layout.width > MOST_COLUMNS:
         raise InputError(
             f"The table has {layout.width:,} columns, and the limit is {MOST_COLUMNS:,}. Save it as .npy."
@@ -64,7 +66,7 @@ def parse(blocks: Iterable[Block], layout: Layout) -> tuple[list[pa.ChunkedArray
         pa.chunked_array([chunk for part in parsed for chunk in part.result()[at].chunks], pa.string())
         for at in range(layout.width)
     ]
-    return columns, Places(np.concatenate(numbers)), comments
+    return Table(columns, None, Places(np.concatenate(numbers), "line"), separator=layout.separator), comments
 
 
 def _parse_block(block: Block, layout: Layout) -> list[pa.ChunkedArray]:

@@ -1,4 +1,4 @@
-"""Edge lists whose first row declares their size, which shows whether any of the file is missing."""
+"""Edge lists whose first row declares how many nodes and edges they have."""
 
 import itertools
 import re
@@ -6,24 +6,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from storage.errors import InputError
-from storage.readers.delimited import parse
-from storage.readers.edge_table import edges_of_columns
-from storage.readers.edges import Edges
-from storage.readers.layout import Layout, split
-from storage.readers.lines import read_blocks
+from storage.readers.edges.listing import Edges, edges_of_columns
 from storage.readers.options import ReadOptions
-from storage.readers.table import Table
+from storage.readers.tables.delimited import parse
+from storage.readers.tables.layout import Layout, split
+from storage.readers.tables.lines import read_blocks
 
 
 def read_dimacs(path: Path, options: ReadOptions) -> Edges:
     """`c` comments, `p KIND NODES EDGES`, then `U V` (PACE), `e U V` or `a U V LENGTH`."""
-    header = r"p\s+\w+\s+(\d+)\s+(\d+)"
+    header = r"p\s+\w+\s+([0-9]{1,18})\s+([0-9]{1,18})"
     return _read(path, options, header, "a DIMACS or PACE header such as 'p tw NODES EDGES'", " ")
 
 
 def read_graphs_jl(path: Path, options: ReadOptions) -> Edges:
     """The text format of Julia's Graphs.jl: `NODES,EDGES,u|d,NAME`, then `U,V`."""
-    header = r"(\d+), *(\d+), *[ud],.*"
+    header = r"([0-9]{1,18}), *([0-9]{1,18}), *[ud],.*"
     return _read(path, options, header, "a Graphs.jl header such as 'NODES,EDGES,u,NAME'", ",")
 
 
@@ -34,15 +32,10 @@ def _read(path: Path, options: ReadOptions, header: str, expected: str, separato
         raise head[0].fault(f"is not {expected}.")
     nodes, declared = map(int, match.groups())
     fields = split(head[-1], separator)
-    columns, places, _ = parse(itertools.chain([first.without(1)], others), Layout(separator, len(fields)))
-    if (found := len(columns[0])) != declared:
-        raise InputError(f"The header declares {declared:,} edges, but {found:,} follow. Is it cut off?")
-    if not found:
-        raise InputError("The file has no edges, so it gives no nodes.")
-    table = Table(columns[fields[0] in ("a", "e") :], places=places)
+    table, _ = parse(itertools.chain([first.without(1)], others), Layout(separator, len(fields)))
+    if len(table) != declared:
+        raise InputError(f"The header declares {declared:,} edges, but {len(table):,} follow. Is it cut off?")
+    table = replace(table, columns=table.columns[fields[0] in ("a", "e") :])
     if len(table.columns) < 2 or fields[0] == "n":
         raise head[-1].fault("is not an edge.")
-    edges = edges_of_columns(table, [0, 1], table.find(options.weight), options)
-    if (unused := nodes - len(edges.spellings)) > 0:
-        return replace(edges, notes=(*edges.notes, f"{unused:,} of the declared ids are in no edge"))
-    return edges
+    return edges_of_columns(table, [0, 1], table.find(options.weight), options, [nodes])

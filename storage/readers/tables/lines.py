@@ -15,6 +15,7 @@ from storage.readers.opening import one_line, open_bytes
 
 BLOCK = 16_000_000
 LONGEST_LINE = 4_000_000
+MOST_COMMENTS = 10_000
 BYTE_ORDER_MARK = "\ufeff"
 FILLERS = ' \t,;|"'
 """What a spreadsheet's empty row is made of."""
@@ -38,6 +39,7 @@ class Block:
     numbers: np.ndarray
     rows: pa.Array
     comments: list[Line]
+    """Of very many, the first ones and those just above the first row."""
 
     def head(self, count: int | None = None) -> list[Line]:
         return list(map(Line, self.numbers[:count].tolist(), self.rows[:count].to_pylist(), strict=True))
@@ -51,8 +53,8 @@ class Block:
 
 
 def read_blocks(path: Path, encoding: str, comment_marks: str = "#%") -> tuple[Block, Iterator[Block]]:
-    """The first block that has rows, with all the comments up to there, and the blocks after it."""
-    blocks, comments = _blocks(path, encoding, comment_marks), []
+    """The first block that has rows, with the comments up to there, and the blocks after it."""
+    blocks, comments = (_rows_of(block, comment_marks) for block in all_lines(path, encoding)), []
     for block in blocks:
         comments += block.comments
         if len(block.rows):
@@ -60,18 +62,24 @@ def read_blocks(path: Path, encoding: str, comment_marks: str = "#%") -> tuple[B
     raise InputError("The file has no rows, so it gives no nodes.")
 
 
-def _blocks(path: Path, encoding: str, comment_marks: str) -> Iterator[Block]:
+def all_lines(path: Path, encoding: str) -> Iterator[Block]:
+    """With the empty lines and the comments among the rows."""
     start = 1
     for text in _texts(path, encoding):
         lines = _split(text, start, encoding)
-        numbers = np.arange(start, start + len(lines), dtype=np.uint32)
+        yield Block(np.arange(start, start + len(lines), dtype=np.uint32), lines, [])
         start += len(lines)
-        is_row, comments = pc.not_equal(pc.ascii_ltrim(lines, FILLERS), ""), []
-        if any(mark in text for mark in comment_marks):
-            is_comment = pc.match_substring_regex(lines, f"^ *[{comment_marks}]")
-            comments = Block(numbers[np.asarray(is_comment)], lines.filter(is_comment), []).head()
-            is_row = pc.and_not(is_row, is_comment)
-        yield Block(numbers[np.asarray(is_row)], lines.filter(is_row), comments)
+
+
+def _rows_of(block: Block, comment_marks: str) -> Block:
+    starts = pc.ascii_ltrim(block.rows, FILLERS)
+    is_row, comments = np.asarray(pc.not_equal(starts, "")), []
+    if any(pc.any(pc.starts_with(starts, mark)).as_py() for mark in comment_marks):
+        is_comment = np.asarray(pc.match_substring_regex(block.rows, f"^ *[{comment_marks}]"))
+        is_row, rows = is_row & ~is_comment, np.flatnonzero(is_comment)
+        kept = np.union1d(rows[:MOST_COMMENTS], rows[rows < is_row.argmax()][-MOST_COMMENTS:])
+        comments = Block(block.numbers[kept], block.rows.take(kept), []).head()
+    return Block(block.numbers[is_row], block.rows.filter(is_row), comments)
 
 
 def _texts(path: Path, encoding: str) -> Iterator[str]:

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import pyarrow.compute as pc
 
-from storage.readers.first_row import SAMPLE
-from storage.readers.table import Table
+from storage.readers.tables.table import SAMPLE, Table
 
 
 def with_attribute_columns(table: Table) -> Table:
     """The table with a column for each attribute in such dicts. A missing weight is 1, as in NetworkX."""
-    if table.names is not None or len(table.columns) != 3 or table.places.lines is None:
+    if table.names is not None or len(table.columns) != 3 or table.separator is None:
         return table
     dicts = table.columns[2]
     if not pc.all(pc.starts_with(dicts[:SAMPLE], "{")).as_py():

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from storage.readers.lines import Line
-from storage.readers.numbers import NUMBER, is_number
+from storage.readers.tables.lines import Line
+from storage.readers.tables.numbers import NUMBER, is_number
 
 SEPARATORS = "\t;,| "
 """In the order of trust: a file with semicolons may well have decimal commas and spaces in its fields."""

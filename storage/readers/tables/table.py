@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,8 @@ import pyarrow.compute as pc
 from storage.errors import InputError
 from storage.readers.opening import one_line
 
+SAMPLE = 1000
+"""The rows that show what kind of thing a column holds."""
 ID_NAMES = ("id", "nodeid", "node")
 UNNAMED = r"|unnamed:\d+(\.\d+)?|indexlevel\d+"
 """The keys that pandas and R give to their index."""
@@ -26,11 +29,17 @@ def key(name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Places:
-    lines: np.ndarray | None = None
-    """Each row's line in a text file. Other files have only rows, counted from 1."""
+    """Where each row stands in its file."""
+
+    numbers: np.ndarray | None = None
+    """None counts the rows from 1."""
+    unit: str = "row"
 
     def __call__(self, row: int) -> str:
-        return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+        return f"{self.unit} {row + 1 if self.numbers is None else self.numbers[row]}"
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, numbers=rows + 1 if self.numbers is None else self.numbers[rows])
 
     def fault(self, row: int, cause: str) -> InputError:
         return InputError(f"{self(row).capitalize()} {cause}")
@@ -44,35 +53,45 @@ class Table:
     """None if the first row is not known to be a header, and so is still among the rows."""
     places: Places = field(default_factory=Places)
     notes: tuple[str, ...] = ()
-    spreadsheet: bool = False
-    """Whether it is laid out as spreadsheets and pandas write: no comments, and not split at spaces."""
+    separator: str | None = None
+    """None unless it came from a text file."""
+    comments: tuple[str, ...] = ()
+    """Those above the first row."""
+    index: tuple[int, ...] = ()
+    """The columns that the file declares to be pandas' index."""
 
     def __len__(self) -> int:
         return len(self.columns[0])
 
-    @property
+    @cached_property
     def keys(self) -> list[str]:
         return [key(name) for name in self.names or [""] * len(self.columns)]
+
+    @property
+    def filled(self) -> list[int]:
+        """The columns that hold something, with the index first."""
+        order = dict.fromkeys([*self.index, *range(len(self.columns))])
+        return [at for at in order if not self.is_empty(at)]
 
     def with_header(self) -> Self:
         """The table with its first row as the columns' names, unless they have names."""
         if self.names is not None:
             return self
-        lines = self.places.lines
+        numbers = self.places.numbers
         return replace(
             self,
             columns=[column[1:] for column in self.columns],
             names=self.row(0),
-            places=Places(None if lines is None else lines[1:]),
+            places=replace(self.places, numbers=None if numbers is None else numbers[1:]),
         )
 
     def row(self, row: int) -> list[str]:
         return [str(column[row].as_py()) for column in self.columns]
 
-    def text(self, at: int, rows: int | None = None) -> pa.ChunkedArray:
-        """The column's first rows as text, with gaps as empty text."""
-        column = self.columns[at][:rows]
-        if self.places.lines is not None:
+    def text(self, at: int, rows: slice = slice(None)) -> pa.ChunkedArray:
+        """The column as text, with gaps as empty text."""
+        column = self.columns[at][rows]
+        if self.separator is not None:
             return column
         try:
             if pa.types.is_floating(column.type):
@@ -83,8 +102,13 @@ class Table:
                 f"Column {self.title(at)} is neither text nor numbers: {one_line(error)}."
             ) from error
 
+    def sample(self, at: int) -> list[str]:
+        """The first cells as text. Lists and records have none."""
+        nested = pa.types.is_nested(self.columns[at].type)
+        return [] if nested else self.text(at, slice(SAMPLE)).to_pylist()
+
     def title(self, at: int) -> str:
-        return repr(self.names[at]) if self.names and self.names[at] else str(at + 1)
+        return repr(self.names[at][:60]) if self.names and self.names[at] else str(at + 1)
 
     def find(self, chosen: str | None, usual: Iterable[str] = ()) -> int | None:
         """The column that the user chose, or else the first of the usual names that is there."""
@@ -100,9 +124,12 @@ class Table:
             return int(chosen) - 1
         raise InputError(f"There is no column {chosen!r}. The columns are {self.titles(range(len(keys)))}.")
 
+    def named(self, pattern: str) -> list[int]:
+        return [at for at, name in enumerate(self.keys) if re.fullmatch(pattern, name)]
+
     def is_empty(self, at: int) -> bool:
         column = self.columns[at]
-        if column.type != pa.string():
+        if self.separator is None or not len(column):
             return column.null_count == len(column)
         return not column[0].as_py() and not pc.max(pc.binary_length(column)).as_py()
 
@@ -110,8 +137,10 @@ class Table:
         """Whether the header marks the column as row numbers, or leaves out its name."""
         if self.names is None:
             return False
-        name = key(self.names[at])
-        return bool(re.fullmatch(UNNAMED, name)) or (name in COUNTERS and all(map(self.is_index, range(at))))
+        if self.keys[at] in COUNTERS:
+            in_front = (name in COUNTERS or re.fullmatch(UNNAMED, name) for name in self.keys[:at])
+            return at in self.index or all(in_front)
+        return bool(re.fullmatch(UNNAMED, self.keys[at]))
 
     def titles(self, columns: Collection[int], most: int = 8) -> str:
         listed = ", ".join(self.title(at) for at in list(columns)[:most])
@@ -119,8 +148,7 @@ class Table:
 
     def notes_on(self, used: Collection[int | None], hint: str = "") -> tuple[str, ...]:
         """The table's notes, and one on the columns that hold something and were not used."""
-        unused = sorted(set(range(len(self.columns))) - set(used))
-        if not (ignored := [at for at in unused if not self.is_empty(at)]):
+        if not (ignored := sorted(set(self.filled) - {*used, *self.index})):
             return self.notes
         note = f"column{'s' * (len(ignored) > 1)} {self.titles(ignored)} ignored"
         return (*self.notes, note if all(map(self.is_index, ignored)) else note + hint)

@@ -4,20 +4,60 @@ import logging
 import re
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.readers.table import Table
+from storage.readers.tables.numbers import NUMBER
+from storage.readers.tables.table import SAMPLE, Table
 
 NO_LEADING_ZEROS = r"^[+-]?(0|[1-9]\d{0,99})(\.\d*|,00?)?([eE][+-]?\d\d?)?$"
+GROUPED = r"[1-9]\d{0,2}(?:\.\d{3})+"
+NOT_AVAILABLE = r"NA|N/A|n/a|#N/A|<NA>|NaN|nan|NULL|null|\\N"
+"""How R, spreadsheets, pandas, NumPy and databases write a missing value."""
+MISSING = rf"(?i:{NOT_AVAILABLE}|none|nil|missing|unknown|[-?.])"
+"""What can only be a missing value, if it stands among numbers."""
 TOTAL = r"(?i)(grand |sub)?(total|totals|sum|summe|gesamt):?"
 
 log = logging.getLogger(__name__)
 
 
-def id_column(table: Table, at: int) -> pa.ChunkedArray:
+def read_ids(table: Table, columns: list[int], decimal: str | None) -> tuple[pa.Array, np.ndarray]:
+    """The distinct ids in these columns, and each cell's place among them, column after column."""
+    with ThreadPoolExecutor() as pool:
+        spellings, offsets = distinct(list(pool.map(partial(_id_column, table), columns)))
+
+    def refuse(flagged: pa.Array, cause: str) -> None:
+        if pc.any(flagged).as_py():
+            row, place = np.argwhere(np.asarray(flagged)[offsets].reshape(len(columns), -1).T)[0]
+            value, title = table.text(columns[place])[row].as_py(), table.title(columns[place])
+            raise table.places.fault(row, f"has {value!r} in column {title}, {cause}")
+
+    if spellings.type == pa.int64():
+        return spellings, offsets
+    if _all_match(spellings, f"{NUMBER}|{MISSING}") and not _all_match(spellings, MISSING):
+        refuse(_match(spellings, MISSING), "where the other ids are numbers. Fill it in or delete the row.")
+    if decimal != "." and _all_match(spellings, rf"\d{{1,3}}|{GROUPED}"):
+        if decimal == ",":
+            spellings = pc.replace_substring(spellings, ".", "")
+        elif not _all_match(spellings, GROUPED):
+            refuse(
+                _match(spellings, GROUPED), "whose point may mark thousands. Give --decimal , or --decimal ."
+            )
+    return spellings, offsets
+
+
+def _match(spellings: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(spellings, f"^(?:{pattern})$")
+
+
+def _all_match(spellings: pa.Array, pattern: str) -> bool:
+    return all(pc.all(_match(part, pattern)).as_py() for part in (spellings[:SAMPLE], spellings))
+
+
+def _id_column(table: Table, at: int) -> pa.ChunkedArray:
     """The column as int64 where that loses nothing, which is several times quicker to number, or as text."""
     if (integers := _as_integers(table.columns[at])) is not None:
         return integers
@@ -49,14 +89,13 @@ def distinct(columns: list[pa.ChunkedArray]) -> tuple[pa.Array, np.ndarray]:
     return joined, np.concatenate([part[own] for part, own in zip(parts, own_places, strict=True)])
 
 
-def in_order(spellings: pa.Array, what: str = "ids") -> tuple[np.ndarray, np.ndarray]:
+def in_order(spellings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """The ids in order, and each distinct spelling's place among them.
 
     Whole numbers without leading zeros are ordered as numbers if all ids are such, and `7.0` is then `7`.
     """
     numbers = _whole_numbers(spellings)
     if numbers is None:
-        _warn_of_slips(spellings, what)
         order = pc.sort_indices(spellings)
         ids, places = spellings.take(order).to_numpy(zero_copy_only=False), np.argsort(order.to_numpy())
     else:
@@ -66,6 +105,21 @@ def in_order(spellings: pa.Array, what: str = "ids") -> tuple[np.ndarray, np.nda
         except OverflowError:
             ids = np.array([str(number) for number in ids], object)
     return ids, places.astype(np.int32)
+
+
+def in_common_order(*columns: pa.Array) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The ids of all the columns in order, and each column as places among them.
+
+    They are ordered together, since one word in any of them makes text of the numbers in all.
+    """
+    spellings, offsets = distinct([pa.chunked_array([column]) for column in columns])
+    ids, places = in_order(spellings)
+    return ids, np.split(places[offsets], np.cumsum(list(map(len, columns)))[:-1])
+
+
+def shared_ids(one: pa.Array, other: pa.Array) -> np.ndarray:
+    ids, places = in_common_order(one, other)
+    return ids[np.intersect1d(places[0], places[1])]
 
 
 def unless_counting(ids: np.ndarray) -> np.ndarray | None:
@@ -113,8 +167,11 @@ def _whole_numbers(spellings: pa.Array) -> np.ndarray | None:
     return np.array(whole, object) if whole == exact else None
 
 
-def _warn_of_slips(spellings: pa.Array, what: str) -> None:
+def warn_of_slips(values: np.ndarray, what: str) -> None:
     """Text is compared as written, so a remark among numbers, or a slip of the shift key, passes as new."""
+    if values.dtype != object:
+        return
+    spellings = pa.array(values, pa.string())
     words = spellings.filter(pc.invert(pc.match_substring_regex(spellings, r"^-?(0|[1-9]\d*)(\.0*)?$")))
     if 0 < len(words) < len(spellings) / 2:
         log.warning(
