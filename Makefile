@@ -44,6 +44,6 @@ test: lint
 	touch $@
 
 test-slepc: .conda/installed
-	$(PATIENT) .conda/bin/pytest tests/solver/test_command.py tests/storage/test_store.py tests/storage/test_fixture.py \
-		tests/trainer/test_fit.py tests/trainer/test_ppgnn.py
-	$(PATIENT) EIGEN_TEST_SLEPC=1 .conda/bin/pytest tests/solver -m slepc
+	$(PATIENT) .conda/bin/pytest tests/service/cli/test_command.py tests/storage/store/test_store.py tests/storage/store/test_fixture.py \
+		tests/trainer/api/test_fit.py tests/trainer/models/test_ppgnn.py
+	$(PATIENT) EIGEN_TEST_SLEPC=1 .conda/bin/pytest tests/service -m slepc

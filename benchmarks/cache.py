@@ -18,8 +18,8 @@ from pathlib import Path
 import click
 
 from eigen_service.cli.options import data_root
-from storage.cache import open_cache
-from storage.store import open_store
+from eigen_storage.cache import open_cache
+from eigen_storage.store import open_store
 
 HIT_TARGETS = {"ogbn-arxiv": 5.0, "cora": 1.5}
 EXTENSION_TARGET = 0.75

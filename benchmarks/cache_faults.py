@@ -14,8 +14,8 @@ from pathlib import Path
 
 import click
 
-from tests.cache import campaign
 from tests.s3 import serving
+from tests.storage.cache import campaign
 
 
 def report(where: str, tally: Mapping[str, int]) -> None:

@@ -25,14 +25,14 @@ import torch
 from torch_geometric import transforms
 
 import eigen_service
-import trainer
+import eigen_trainer
 from benchmarks.transform import as_data
 from eigen_service.cli.options import data_root
-from storage.cache import open_cache
-from storage.datasets import load_dataset
-from storage.graph import Graph
-from storage.store import write_store
-from trainer.nn import ClenshawConv, PiecewiseFilter
+from eigen_storage.cache import open_cache
+from eigen_storage.datasets import load_dataset
+from eigen_storage.records.graph import Graph
+from eigen_storage.store import write_store
+from eigen_trainer.nn import ClenshawConv, PiecewiseFilter
 
 GRAPHS = {"texas": 64, "pubmed": 256}
 """With the k of each."""
@@ -89,7 +89,7 @@ class Case:
 
     @cached_property
     def run(self) -> Path:
-        trainer.fit(self.store, splits=[0, 1], epochs=20, out=(path := self.new))
+        eigen_trainer.fit(self.store, splits=[0, 1], epochs=20, out=(path := self.new))
         return path
 
 
@@ -173,13 +173,13 @@ ENTRIES: dict[str, Entry] = {
     f"transform, k={ENCODINGS}, PyG's": transform(
         lambda case: transforms.AddLaplacianEigenvectorPE(ENCODINGS, is_undirected=True)
     ),
-    "trainer.fit, 2 splits of 20 epochs": call(
-        lambda case: partial(trainer.fit, case.graph, case.spectrum, splits=[0, 1], epochs=20)
+    "eigen_trainer.fit, 2 splits of 20 epochs": call(
+        lambda case: partial(eigen_trainer.fit, case.graph, case.spectrum, splits=[0, 1], epochs=20)
     ),
-    f"trainer.nn.PiecewiseFilter, a step on {CHANNELS} channels": call(
+    f"eigen_trainer.nn.PiecewiseFilter, a step on {CHANNELS} channels": call(
         lambda case: forward_and_backward(PiecewiseFilter(case.spectrum), case)
     ),
-    f"trainer.nn.ClenshawConv, a step on {CHANNELS} channels": call(
+    f"eigen_trainer.nn.ClenshawConv, a step on {CHANNELS} channels": call(
         lambda case: forward_and_backward(ClenshawConv(CHANNELS), case, torch.from_numpy(case.edges))
     ),
 }

@@ -44,7 +44,7 @@ def write_edges(path: Path, edges: int, kind: str) -> None:
 def measure(path: Path) -> tuple[float, float]:
     """Seconds and peak bytes from the import to the normalised operator. Needs a process of its own."""
     started = time.perf_counter()
-    from storage.readers import read_graph
+    from eigen_storage.readers import read_graph
 
     read_graph(path).operator("gcn")
     unit = 1 if sys.platform == "darwin" else 1024

@@ -18,7 +18,7 @@ from pathlib import Path
 import click
 
 ROOT = Path(__file__).parents[1]
-PACKAGES = ("eigen_service", "storage", "trainer")
+PACKAGES = ("eigen_service", "storage/eigen_storage", "trainer/eigen_trainer")
 LEAST_ACCURACY = 0.9
 
 
@@ -53,7 +53,8 @@ def install(source: str | Path, folder: Path, full: bool) -> Path:
     choices = [] if full else ["--ignore-installed"]
     run(python, "-m", "pip", "install", *pip_options(full), *choices, source, folder=folder)
     for package in PACKAGES:
-        origin = run(python, "-c", f"import {package}; print({package}.__file__)", folder=folder).strip()
+        name = Path(package).name
+        origin = run(python, "-c", f"import {name}; print({name}.__file__)", folder=folder).strip()
         if not Path(origin).is_relative_to(environment):
             raise click.ClickException(f"{package} is imported from {origin}, and not from the install.")
         if lacking := _files(folder.parent / "source" / package) - _files(Path(origin).parent):

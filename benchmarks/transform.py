@@ -21,8 +21,8 @@ from torch_geometric.utils import to_undirected
 
 from eigen_service import AddLaplacianEigenvectorPE
 from eigen_service.cli.options import data_root
-from storage.datasets import load_dataset
-from storage.graph import Graph
+from eigen_storage.datasets import load_dataset
+from eigen_storage.records.graph import Graph
 
 ROUNDS = 3
 MOLECULES = 10_000

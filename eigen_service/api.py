@@ -1,25 +1,23 @@
 """The spectrum of a graph that is already in memory, for callers in Python."""
 
 import os
-import re
 import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from eigen_service import tiny
-from eigen_service.caching import Status, spectrum_of
+from eigen_service.jobs.caching import Status, spectrum_of
+from eigen_service.pipeline import tiny
 from eigen_service.request import Request
-from storage.adjacency import Merge
-from storage.cache import Cache, open_cache
-from storage.errors import EigenError, InputError
-from storage.graph import Graph, Operator
-from storage.readers.objects import edges_only, node_ids
-from storage.spectrum import SIDES, End, Sides, Spectrum
+from eigen_storage.cache import Cache, open_cache
+from eigen_storage.errors import InputError
+from eigen_storage.readers.objects import edges_only, node_ids
+from eigen_storage.records.adjacency import Merge
+from eigen_storage.records.graph import Graph, Operator
+from eigen_storage.records.spectrum import SIDES, End, Sides, Spectrum
 
 ENDS: dict[str, Sides] = {"both": SIDES, "top": ("top",), "bottom": ("bottom",)}
 
@@ -74,12 +72,11 @@ def eigenpairs(
     >>> eigenpairs([(0, 1), (1, 2), (2, 3)], k=2, end="top", operator="sym").top.values.round(6).tolist()
     [1.0, 0.5]
     """
-    with errors_for_python():
-        if end not in ENDS:
-            raise InputError(f"--end must be one of {', '.join(ENDS)}, not {end!r}.")
-        request = Request(k, operator, tol, solver, device, memory, sides=ENDS[end])
-        simple = edges_only(graph, merge)
-        spectrum, status = _find(simple, request, cache)
+    if end not in ENDS:
+        raise InputError(f"`end` must be one of {', '.join(ENDS)}, not {end!r}.")
+    request = Request(k, operator, tol, solver, device, memory, sides=ENDS[end])
+    simple = edges_only(graph, merge)
+    spectrum, status = _find(simple, request, cache)
     fields: dict[str, Any] = vars(spectrum) | {side: _in_memory(getattr(spectrum, side)) for side in SIDES}
     return Eigenpairs(**fields, ids=node_ids(graph, simple), cache=status)
 
@@ -96,7 +93,7 @@ def _torch_defaults(request: Request) -> AbstractContextManager[None]:
     """Only a card's kernels use torch, and only a caller that has loaded it can have changed its settings."""
     if request.device == "cpu" or "torch" not in sys.modules:
         return nullcontext()
-    from storage.torch_settings import torch_defaults
+    from eigen_storage.system.torch_settings import torch_defaults
 
     return torch_defaults()
 
@@ -110,20 +107,3 @@ def _chosen(cache: bool | str | Path) -> Cache | None:
 def _in_memory(end: End) -> EndInMemory:
     vectors = np.ascontiguousarray(end.vectors[:, :])
     return EndInMemory(end.values, vectors, end.residuals, end.bound, end.next_value)
-
-
-@contextmanager
-def errors_for_python() -> Iterator[None]:
-    """Messages name the command's options, which here are arguments: `--k 300` becomes `k=300`."""
-    try:
-        yield
-    except EigenError as error:
-        error.args = (_with_keywords(str(error)),)
-        raise
-
-
-def _with_keywords(message: str) -> str:
-    message = message.replace("--ranks", "`eigen-service compute --ranks`")
-    message = re.sub(r"--(k) (\d+)", r"\1=\2", message)
-    message = re.sub(r"--(merge|device) (sum|cpu|cuda)", r"\1='\2'", message)
-    return re.sub(r"--(k|end|operator|tol|solver|device|memory)\b", r"`\1`", message)

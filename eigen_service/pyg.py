@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from eigen_service import tiny
-from eigen_service.api import eigenpairs, errors_for_python
+from eigen_service.api import eigenpairs
+from eigen_service.pipeline import tiny
 from eigen_service.request import Request, check_tolerance
-from storage.adjacency import Merge
-from storage.errors import InputError
-from storage.libraries import pyg
-from storage.readers.objects import edges_only
-from storage.spectrum import SMALLEST_BOUND
+from eigen_storage.errors import InputError
+from eigen_storage.readers.objects import edges_only
+from eigen_storage.records.adjacency import Merge
+from eigen_storage.records.spectrum import SMALLEST_BOUND
+from eigen_storage.system.libraries import pyg
 
 if TYPE_CHECKING:
     from torch_geometric import transforms
@@ -56,8 +56,7 @@ class AddLaplacianEigenvectorPE(transforms.BaseTransform):
             raise InputError(f"This transform has no argument `{min(unknown)}`. Leave it out.")
         self.k, self.attr_name, self.is_undirected = k, attr_name, is_undirected
         self.tol, self.merge, self.cache = tol or SMALLEST_BOUND, merge, cache
-        with errors_for_python():
-            check_tolerance(self.tol)
+        check_tolerance(self.tol)
 
     def forward(self, data: Data) -> Data:
         encoding = np.zeros((data.num_nodes or 0, self.k))
@@ -72,8 +71,7 @@ class AddLaplacianEigenvectorPE(transforms.BaseTransform):
 
     def _first_vectors(self, data: Data) -> np.ndarray:
         """L = I - Ã for the operator `sym`, also at isolated nodes, where PyG's L has a 1 and Ã a 0."""
-        with errors_for_python():
-            graph, count = edges_only(data, self.merge), self.k + 1
+        graph, count = edges_only(data, self.merge), self.k + 1
         if graph.nodes < tiny.NODES:  # measuring the residuals would take as long as finding the vectors
             return tiny.whole_spectrum(graph, "sym")[1][:, :count]
         return eigenpairs(graph, count, end="top", operator="sym", tol=self.tol, cache=self.cache).top.vectors

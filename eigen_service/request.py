@@ -5,11 +5,11 @@ from math import inf, isfinite
 from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
-from storage.errors import InputError
+from eigen_storage.errors import InputError
 
 if TYPE_CHECKING:  # the command line imports this module before it answers --help
-    from storage.graph import Operator
-    from storage.spectrum import Sides
+    from eigen_storage.records.graph import Operator
+    from eigen_storage.records.spectrum import Sides
 
 OPERATORS = ("gcn", "sym")
 SOLVERS = ("auto", "block", "slepc", "arpack", "dense")
@@ -47,9 +47,9 @@ class Request:
                     f"--{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}."
                 )
         if self.ranks and self.solver not in ("auto", "slepc"):
-            raise InputError(f"--ranks runs SLEPc, so it does not go with --solver {self.solver}.")
+            raise InputError(f"`ranks` runs SLEPc, so it does not go with `solver={self.solver!r}`.")
         if self.device == "cuda" and self.first_solver != "block":
-            raise InputError(f"Only the block solver runs on --device cuda, not {self.first_solver}.")
+            raise InputError(f"Only the block solver runs on `device='cuda'`, not {self.first_solver}.")
 
     @property
     def first_solver(self) -> str:
@@ -59,10 +59,10 @@ class Request:
 
 
 def check_tolerance(tol: float) -> None:
-    from storage.spectrum import SMALLEST_BOUND
+    from eigen_storage.records.spectrum import SMALLEST_BOUND
 
     if not (isinstance(tol, Real) and SMALLEST_BOUND <= tol < inf):
         raise InputError(
-            f"--tol must be a number from {SMALLEST_BOUND:g} up, the tightest that can be certified, "
+            f"`tol` must be a number from {SMALLEST_BOUND:g} up, the tightest that can be certified, "
             f"not {tol!r}."
         )

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
-from storage.places import locate
+from eigen_storage.system.places import locate
 from tests.programs import free_ports, listens, program, running, wait_until
 
 BUCKET = "team"

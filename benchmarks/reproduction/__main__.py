@@ -29,7 +29,7 @@ from benchmarks.reproduction.tables import (
     running_order,
 )
 from benchmarks.reproduction.targets import verdicts
-from storage.errors import EigenError
+from eigen_storage.errors import EigenError
 
 COUNT = click.IntRange(min=1)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -73,7 +73,7 @@ def selected(tables: tuple[str, ...], **wanted: tuple[str, ...]) -> list[Cell]:
 @click.option("--jobs", type=COUNT, help="Worker processes for each search.")
 def main(**options: Any) -> None:
     logging.basicConfig(format="%(message)s")
-    for package in ("benchmarks", "trainer"):
+    for package in ("benchmarks", "eigen_trainer"):
         logging.getLogger(package).setLevel(logging.INFO)
     if options["per_split"] and options["tuning_splits"]:
         raise click.UsageError("--per-split tunes every split, and so does not go with --tuning-splits.")
@@ -103,7 +103,7 @@ def _work(file: Path, options: dict[str, Any]) -> int:
         raise click.UsageError("No table has such a cell. Select less narrowly, or name its --dataset.")
 
     from benchmarks.reproduction.running import Site, run_cells
-    from trainer.sweeps.workers import Resources
+    from eigen_trainer.sweeps.resources import Resources
 
     budget = records.Budget(
         *(options[name] for name in ("trials", "per_split", "tuning_splits", "splits", "epochs"))

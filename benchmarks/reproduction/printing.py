@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from benchmarks.reproduction.records import COMMAND, Record
 from benchmarks.reproduction.tables import ON_REQUEST, Cell, Row, Table
-from trainer.results import spread
+from eigen_trainer.runs.results import spread
 
 WIDEST = 8
 """With more data sets than this, they are the rows."""

@@ -9,8 +9,8 @@ from typing import Any
 from filelock import FileLock
 
 from benchmarks.reproduction.tables import Cell
-from storage.errors import InputError
-from storage.outputs import replacing
+from eigen_storage.errors import InputError
+from eigen_storage.system.files.outputs import replacing
 
 COMMAND = "python -m benchmarks.reproduction"
 

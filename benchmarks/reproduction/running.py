@@ -12,18 +12,19 @@ from typing import Any
 from benchmarks.reproduction import records
 from benchmarks.reproduction.records import Budget, Record
 from benchmarks.reproduction.tables import Cell
-from storage.errors import EigenError, InputError
-from storage.store import Store, open_store
-from trainer import folders, presets
-from trainer.checks import check_k, trainable_splits
-from trainer.config import Config, read_table
-from trainer.models import model_type
-from trainer.planning import complete
-from trainer.results import spread
-from trainer.run import run
-from trainer.stores import with_splits
-from trainer.sweeps.sweep import Search, sweep
-from trainer.sweeps.workers import Resources
+from eigen_storage.errors import EigenError, InputError
+from eigen_storage.store import Store, open_store
+from eigen_trainer.config import presets
+from eigen_trainer.config.configuration import Config, read_table
+from eigen_trainer.data.checks import check_k, trainable_splits
+from eigen_trainer.data.stores import with_splits
+from eigen_trainer.fitting.planning import complete
+from eigen_trainer.models import model_type
+from eigen_trainer.runs import folders
+from eigen_trainer.runs.results import spread
+from eigen_trainer.runs.run import run
+from eigen_trainer.sweeps.resources import Resources
+from eigen_trainer.sweeps.sweep import Search, sweep
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from benchmarks.reproduction.records import Record
-from trainer import presets
-from trainer.models import model_type
-from trainer.presets import Preset
+from eigen_trainer.config import presets
+from eigen_trainer.config.presets import Preset
+from eigen_trainer.models import model_type
 
 
 def write_presets(records: Iterable[Record]) -> None:

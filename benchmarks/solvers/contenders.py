@@ -18,8 +18,8 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
-from eigen_service.operator import precision
-from storage.graph import Graph
+from eigen_service.linalg.operator import precision
+from eigen_storage.records.graph import Graph
 
 Answer = dict[str, list[float]]
 """The values of each end, in any order."""
@@ -98,7 +98,7 @@ def slepc(matrix: sp.csr_array, k: int, ends: Ends) -> Answer:
 
 
 def ours(graph: Graph, k: int, **settings: object) -> dict[str, object]:
-    from eigen_service.pipeline import solve
+    from eigen_service.pipeline.solving import solve
     from eigen_service.request import Request
 
     solution = solve(graph, Request(k, **settings))

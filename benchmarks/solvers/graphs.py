@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import Delaunay
 
-from storage.datasets import load_dataset
-from storage.graph import Graph, undirected
-from storage.readers import read_graph
+from eigen_storage.datasets import load_dataset
+from eigen_storage.readers import read_graph
+from eigen_storage.records.graph import Graph, undirected
 
 
 @dataclass(frozen=True)
-class Entry:
+class NamedGraph:
     kind: str
     file: str | None = None
     """Below the data folder. Without one, the name is a data set's."""
@@ -21,14 +21,14 @@ class Entry:
 
 
 GRAPHS = {
-    "cora": Entry("citation"),
-    "pubmed": Entry("citation"),
-    "ogbn-arxiv": Entry("citation", "graphs/ogbn-arxiv/adj_full.npz"),
-    "github": Entry("social", "graphs/github-musae/git_edges.csv"),
-    "web-NotreDame": Entry("web", "graphs/web-NotreDame/web-NotreDame.txt.gz"),
-    "road-NY": Entry("road", "graphs/road-NY/NY.gr.xz"),
-    "soc-Epinions1": Entry("social", "graphs/soc-Epinions1/soc-Epinions1.txt.gz", held_out=True),
-    "ego-Twitter": Entry("social", "graphs/ego-Twitter/ego-twitter-undirected.jlg.gz", held_out=True),
+    "cora": NamedGraph("citation"),
+    "pubmed": NamedGraph("citation"),
+    "ogbn-arxiv": NamedGraph("citation", "graphs/ogbn-arxiv/adj_full.npz"),
+    "github": NamedGraph("social", "graphs/github-musae/git_edges.csv"),
+    "web-NotreDame": NamedGraph("web", "graphs/web-NotreDame/web-NotreDame.txt.gz"),
+    "road-NY": NamedGraph("road", "graphs/road-NY/NY.gr.xz"),
+    "soc-Epinions1": NamedGraph("social", "graphs/soc-Epinions1/soc-Epinions1.txt.gz", held_out=True),
+    "ego-Twitter": NamedGraph("social", "graphs/ego-Twitter/ego-twitter-undirected.jlg.gz", held_out=True),
 }
 
 

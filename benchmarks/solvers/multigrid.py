@@ -8,9 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import lobpcg
 
-from eigen_service.pipeline import solve
+from eigen_service.pipeline.solving import solve
 from eigen_service.request import Request
-from storage.graph import Graph
+from eigen_storage.records.graph import Graph
 
 
 @click.command(help=__doc__)

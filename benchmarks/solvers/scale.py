@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from benchmarks.solvers.graphs import communities, mesh, source_options
 from benchmarks.solvers.watch import watch
-from storage.store import open_store
+from eigen_storage.store import open_store
 
 PRODUCTS = 2_449_029, 61_859_140
 TENTH = PRODUCTS[0] // 10, PRODUCTS[1] // 10

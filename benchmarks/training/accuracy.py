@@ -11,10 +11,10 @@ from pathlib import Path
 
 import click
 
-from storage.store import open_store
-from trainer.config import Config
-from trainer.placement import Placement
-from trainer.run import run
+from eigen_storage.store import open_store
+from eigen_trainer.config.configuration import Config
+from eigen_trainer.ops.placement import Placement
+from eigen_trainer.runs.run import run
 
 TARGETS = {"cora": 0.87, "chameleon": 0.70}
 

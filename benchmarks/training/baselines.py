@@ -13,11 +13,11 @@ import click
 
 from benchmarks.training.epoch import ours, peer
 from benchmarks.training.plain import PEERS
-from storage.store import open_store
-from trainer.fitting.fit import FitSpec
-from trainer.models import MODELS
-from trainer.placement import Placement
-from trainer.problem import Problem
+from eigen_storage.store import open_store
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.fitting.fit import FitSpec
+from eigen_trainer.models import MODELS
+from eigen_trainer.ops.placement import Placement
 
 TARGET = 3
 

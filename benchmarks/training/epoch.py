@@ -14,13 +14,13 @@ from pathlib import Path
 import click
 
 from benchmarks.training.peers import Peer, PlainPPGNN, epoch_seconds
-from storage.store import open_store
-from trainer.fitting.fit import Fit, FitSpec
-from trainer.fitting.loop import train
-from trainer.models import MODELS
-from trainer.models.ppgnn import PPGNNSettings
-from trainer.placement import Placement
-from trainer.problem import Problem
+from eigen_storage.store import open_store
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.fitting.fit import Fit, FitSpec
+from eigen_trainer.fitting.loop import train
+from eigen_trainer.models import MODELS
+from eigen_trainer.models.ppgnn import PPGNNSettings
+from eigen_trainer.ops.placement import Placement
 
 SMALL = {"cora", "citeseer", "chameleon", "squirrel", "pubmed"}
 ENDLESS = 10**7

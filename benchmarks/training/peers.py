@@ -16,12 +16,12 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import spmm, to_torch_csr_tensor
 
-from storage.graph import Graph
-from storage.store import Store
-from trainer.bands import bands
-from trainer.filters.polynomial import pagerank_weights
-from trainer.models.ppgnn import PPGNNSettings
-from trainer.settings import Settings
+from eigen_storage.records.graph import Graph
+from eigen_storage.store import Store
+from eigen_trainer.config.settings import Settings
+from eigen_trainer.data.bands import bands
+from eigen_trainer.models.ppgnn import PPGNNSettings
+from eigen_trainer.ops.filters.polynomial import pagerank_weights
 
 warnings.filterwarnings("ignore", "Sparse (CSR tensor|invariant)")
 

@@ -12,8 +12,8 @@ from torch.nn import functional as F
 from torch_geometric.nn import APPNP, SGConv
 
 from benchmarks.training.peers import Peer
-from trainer.layers import MLP
-from trainer.models.base import Model
+from eigen_trainer.models.base import Model
+from eigen_trainer.ops.layers import MLP
 
 
 def _own(weight: Tensor) -> nn.Parameter:

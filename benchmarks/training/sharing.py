@@ -18,7 +18,7 @@ import click
 import psutil
 
 from benchmarks.training.sweep import TRAINER
-from storage.store import open_store
+from eigen_storage.store import open_store
 
 WORKERS = 2
 

@@ -23,14 +23,14 @@ import click
 import pandas as pd
 
 from benchmarks.training.peers import PlainPPGNN, epoch_seconds
-from storage.store import Store, open_store
-from trainer.fitting.fit import Fit, FitSpec
-from trainer.fitting.loop import train
-from trainer.models.ppgnn import PPGNNSettings
-from trainer.placement import Placement
-from trainer.problem import Problem
+from eigen_storage.store import Store, open_store
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.fitting.fit import Fit, FitSpec
+from eigen_trainer.fitting.loop import train
+from eigen_trainer.models.ppgnn import PPGNNSettings
+from eigen_trainer.ops.placement import Placement
 
-TRAINER = [sys.executable, "-c", "from trainer.cli import main; main()"]
+TRAINER = [sys.executable, "-c", "from eigen_trainer.cli import main; main()"]
 SAMPLED_EPOCHS = 5
 TARGET = 30
 

@@ -7,7 +7,7 @@ import click
 from eigen_service.cli.cache import cache
 from eigen_service.cli.compute import compute
 from eigen_service.cli.stores import datasets, info, plot, verify
-from storage.terminal import Commands
+from eigen_storage.console.terminal import Commands
 
 
 @click.group(cls=Commands, commands=[compute, info, verify, plot, datasets, cache])

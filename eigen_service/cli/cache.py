@@ -9,11 +9,11 @@ from click.core import ParameterSource
 
 from eigen_service.cli import options
 from eigen_service.cli.summary import count
-from storage.errors import InputError
+from eigen_storage.errors import InputError
 
 if TYPE_CHECKING:
-    from storage.cache import Cache
-    from storage.cache.upkeep import Finding
+    from eigen_storage.cache import Cache
+    from eigen_storage.cache.upkeep import Finding
 
 dry_run = click.option("--dry-run", is_flag=True, help="Say what would be removed, and remove nothing.")
 
@@ -28,7 +28,7 @@ def cache() -> None:
 @options.as_json
 def ls(cache: str | None, as_json: bool) -> None:
     """List the entries, the most recently used last."""
-    from storage.cache import upkeep
+    from eigen_storage.cache import upkeep
 
     opened = _existing(cache)
     rows = [upkeep.describe(entry) for entry in upkeep.entries(opened)]
@@ -50,7 +50,7 @@ def ls(cache: str | None, as_json: bool) -> None:
 @options.as_json
 def rm(names: tuple[str, ...], all_users: bool, cache: str | None, dry_run: bool, as_json: bool) -> None:
     """Remove entries by id, or your own by their graph's name. Stores made from them stay whole."""
-    from storage.cache import upkeep
+    from eigen_storage.cache import upkeep
 
     _remove(upkeep.named(_existing(cache), names, all_users), dry_run, as_json)
 
@@ -65,8 +65,8 @@ def prune(
     max_size: int | None, older_than: float | None, cache: str | None, dry_run: bool, as_json: bool
 ) -> None:
     """Remove damaged entries and what dead jobs have left, and then entries by age and size."""
-    from eigen_service.workspace import drop_forgotten
-    from storage.cache import upkeep
+    from eigen_service.linalg.workspace import drop_forgotten
+    from eigen_storage.cache import upkeep
 
     opened = _existing(cache)
     for folder in drop_forgotten(older_than, dry_run):
@@ -81,7 +81,7 @@ def prune(
 @options.as_json
 def verify(cache: str | None, as_json: bool) -> None:
     """Check every file of every entry against its checksum, and set damaged entries aside."""
-    from storage.cache import upkeep
+    from eigen_storage.cache import upkeep
 
     checked = list(upkeep.verify(_existing(cache)))
     damaged = [{"id": entry.id, "fault": fault} for entry, fault in checked if fault]
@@ -100,8 +100,8 @@ def verify(cache: str | None, as_json: bool) -> None:
 def _existing(address: str | None) -> Cache:
     """A mistyped address must not pass for an empty cache. Only a folder can be known not to exist, and
     that of EIGEN_CACHE may be waiting for its first entry."""
-    from storage.cache import open_cache
-    from storage.places import Folder
+    from eigen_storage.cache import open_cache
+    from eigen_storage.system.places import Folder
 
     opened = open_cache(address)
     typed = click.get_current_context().get_parameter_source("cache") is ParameterSource.COMMANDLINE
@@ -117,7 +117,7 @@ def _verb(dry_run: bool) -> str:
 
 
 def _remove(findings: Sequence[Finding], dry_run: bool, as_json: bool) -> None:
-    from storage.cache import upkeep
+    from eigen_storage.cache import upkeep
 
     rows: dict[Finding, dict[str, Any]] = {
         finding: {**upkeep.describe(finding.entry), "why": finding.why} for finding in findings

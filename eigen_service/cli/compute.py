@@ -10,10 +10,10 @@ from eigen_service.cli import options
 from eigen_service.cli.sources import Sources, graph_sources
 from eigen_service.cli.summary import describe
 from eigen_service.request import DEVICES, OPERATORS, SOLVERS, Request
-from storage.terminal import Address
+from eigen_storage.console.terminal import Address
 
 if TYPE_CHECKING:
-    from eigen_service.job import Outcome
+    from eigen_service.jobs.job import Outcome
 
 HOW = {"hit": " from the cache", "extended": " from fewer or coarser cached pairs"}
 
@@ -67,8 +67,8 @@ def compute(
     if no_cache and click.get_current_context().get_parameter_source("cache") is ParameterSource.COMMANDLINE:
         raise click.UsageError("Give either --cache or --no-cache.")
 
-    from eigen_service.job import Job, destinations, run_all
-    from storage.places import locate
+    from eigen_service.jobs.job import Job, destinations, run_all
+    from eigen_storage.system.places import locate
 
     stores = destinations(list(sources), out)
     # Workers have working folders of their own, so they are given absolute addresses.

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from storage.terminal import Address
+from eigen_storage.console.terminal import Address
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600, "w": 7 * 24 * 3600}
 

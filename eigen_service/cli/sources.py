@@ -11,7 +11,7 @@ from click.shell_completion import CompletionItem
 from eigen_service.cli import options
 
 if TYPE_CHECKING:
-    from storage.graph import Graph
+    from eigen_storage.records.graph import Graph
 
 Sources = dict[str, Callable[[], "Graph"]]
 """Graphs by name. Each loader can be sent to a Dask worker, which has a working folder of its own."""
@@ -104,7 +104,7 @@ def _choice(flag: str, help: str, *choices: str) -> Callable[[Any], Any]:
 
 
 def _dataset_names(context: click.Context, option: click.Parameter, typed: str) -> list[CompletionItem]:
-    from storage.datasets.registry import SOURCES
+    from eigen_storage.datasets.registry import SOURCES
 
     names = [name for name in SOURCES if name.startswith(typed.lower())]
     return [CompletionItem(name, help=SOURCES[name].description) for name in names]
@@ -128,8 +128,8 @@ def _check_usage(names: tuple[str, ...], given: dict[str, Any]) -> None:
 
 
 def _datasets(names: tuple[str, ...], data_root: Path | None) -> Sources:
-    from storage.datasets import canonical_name, load_dataset
-    from storage.folders import expand_home
+    from eigen_storage.datasets import canonical_name, load_dataset
+    from eigen_storage.system.files.folders import expand_home
 
     root = data_root and expand_home(data_root).absolute()
     return {name: partial(load_dataset, name, root) for name in map(canonical_name, names)}
@@ -142,7 +142,7 @@ def _files(
     splits: tuple[Path, ...] = (),
     **reading: Any,
 ) -> Sources:
-    from storage.readers import ReadOptions, read_graph
+    from eigen_storage.readers import ReadOptions, read_graph
 
     nodes, features = (path and path.absolute() for path in (nodes, features))
     files, split_files = (edges.absolute(), nodes, features), [path.absolute() for path in splits]

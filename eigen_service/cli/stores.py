@@ -15,7 +15,7 @@ from eigen_service.cli.summary import describe
 @options.as_json
 def info(store: str, as_json: bool) -> None:
     """Describe the store in a folder or at a URL."""
-    from storage.store import open_store
+    from eigen_storage.store import open_store
 
     summary = open_store(store).summary()
     click.echo(json.dumps({"store": store, **summary}) if as_json else describe(store, summary))
@@ -26,11 +26,11 @@ def info(store: str, as_json: bool) -> None:
 @options.as_json
 def verify(store: str, as_json: bool) -> None:
     """Check a store from scratch: checksums, residuals, orthonormality, and that no pair is missing."""
-    from storage.store import open_store
+    from eigen_storage.store import open_store
 
     opened = open_store(store)
 
-    from eigen_service.verification import verify_store
+    from eigen_service.certify.verification import verify_store
 
     verdict = verify_store(opened)
     if as_json:
@@ -54,12 +54,12 @@ def verify(store: str, as_json: bool) -> None:
 @click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
 def plot(store: str, out: Path, overwrite: bool) -> None:
     """Draw a store's eigenvalues and residuals."""
-    from storage.folders import expand_home
-    from storage.store import open_store
+    from eigen_storage.store import open_store
+    from eigen_storage.system.files.folders import expand_home
 
     opened = open_store(store)
 
-    from eigen_service.plot import plot
+    from eigen_service.cli.plot import plot
 
     plot(opened, expand_home(out), overwrite)
     click.echo(f"Wrote {out}")
@@ -70,7 +70,7 @@ def plot(store: str, out: Path, overwrite: bool) -> None:
 @options.as_json
 def datasets(data_root: Path | None, as_json: bool) -> None:
     """List the public graphs that --dataset takes."""
-    from storage.datasets import catalogue
+    from eigen_storage.datasets import catalogue
 
     listings = catalogue(data_root)
     if as_json:

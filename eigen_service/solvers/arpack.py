@@ -4,20 +4,20 @@ import numpy as np
 from scipy.linalg.blas import dgemv
 from scipy.sparse.linalg import ArpackError, ArpackNoConvergence, LinearOperator, eigsh
 
-from eigen_service.cores import parallel_blas
-from eigen_service.panels.layout import Stacked, stack_of
-from eigen_service.solvers.base import LARGEST_INT32, Problem
-from storage.errors import SolverError
+from eigen_service.linalg.layout import Stacked, stack_of
+from eigen_service.runtime.cores import parallel_blas
+from eigen_service.solvers.base import LARGEST_INT32, Eigenproblem
+from eigen_storage.errors import SolverError
 
 RESTARTS = 300
 
 
-def solve(problem: Problem) -> Stacked:
+def solve(problem: Eigenproblem) -> Stacked:
     operator, chebyshev = problem.operator, problem.polynomial
     count, basis = problem.one_vector_sizes()
     if basis * operator.size > LARGEST_INT32:  # SciPy does not check, and would write outside the basis
         raise SolverError(
-            f"{basis:,} vectors overflow its 32-bit indices, which --solver block does not have"
+            f"{basis:,} vectors overflow its 32-bit indices, which `solver='block'` does not have"
         )
     matrix = operator.sign * operator.matrix
     columns = [pairs.vectors[:, :][:, pairs.columns] for pairs in operator.locked]

@@ -6,18 +6,18 @@ from typing import Protocol
 
 import numpy as np
 
-from eigen_service.goal import Goal
-from eigen_service.operator import EndOperator
-from eigen_service.panels.layout import Stacked
+from eigen_service.linalg.layout import Stacked
+from eigen_service.linalg.operator import EndOperator
+from eigen_service.linalg.workspace import Workspace
 from eigen_service.request import Request
-from eigen_service.transforms import Chebyshev, Transform
-from eigen_service.workspace import Workspace
+from eigen_service.transforms.filters import Chebyshev, Transform
+from eigen_service.transforms.goal import Goal
 
 LARGEST_INT32 = 2**31 - 1
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class Eigenproblem:
     """Find the largest eigenpairs of an operator that are orthogonal to its locked vectors."""
 
     operator: EndOperator
@@ -59,7 +59,7 @@ class Problem:
 
 
 class Solver(Protocol):
-    def __call__(self, problem: Problem) -> Stacked:
+    def __call__(self, problem: Eigenproblem) -> Stacked:
         """Orthonormal approximations, in the operator's precision, kept in the workspace.
 
         They are measured and probed afterwards, so a solver may return too few, or skip repeated values.

@@ -9,13 +9,13 @@ from math import ceil
 
 import numpy as np
 
-from eigen_service import costs
-from eigen_service.pairs import values_of
-from eigen_service.panels.layout import WIDTH, Stacked, panels_for
-from eigen_service.solvers.base import Problem
+from eigen_service.linalg.layout import WIDTH, Stacked, panels_for
+from eigen_service.linalg.pairs import values_of
+from eigen_service.solvers.base import Eigenproblem
 from eigen_service.solvers.journal import Journal
 from eigen_service.solvers.krylov import KrylovSpace
-from storage.errors import SolverError
+from eigen_service.transforms import costs
+from eigen_storage.errors import SolverError
 
 SAFETY = 0.6
 """Residuals are only estimated here, so they must be this far under the bound."""
@@ -24,7 +24,7 @@ LARGE_BASIS = 1000
 """From this size on, an early check that fails costs more than the vectors that it might save."""
 
 
-def solve(problem: Problem) -> Stacked:
+def solve(problem: Eigenproblem) -> Stacked:
     operator, transform = problem.operator, problem.transform
     width = costs.block_width(problem.count)
     capacity = _capacity(problem, width)
@@ -56,7 +56,7 @@ def solve(problem: Problem) -> Stacked:
         due = space.size + max(min(wanted - converged, wanted // 4), space.size // 24, WIDTH)
 
 
-def _capacity(problem: Problem, width: int) -> int:
+def _capacity(problem: Eigenproblem, width: int) -> int:
     """A basis that seldom needs a restart, if memory allows. Pages that it never reaches cost nothing."""
     roomy = min(int(1.4 * problem.basis), 3 * problem.count + 20 * WIDTH) + 4 * WIDTH
     blocks = min(roomy, problem.capacity - width) // width

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigen_service.cores import parallel_blas
-from eigen_service.reduction import Reduction
+from eigen_service.reduction.components import Reduction
+from eigen_service.runtime.cores import parallel_blas
 
 BATCH_ENTRIES = 2**23
 WORKSPACE = 5 * 8

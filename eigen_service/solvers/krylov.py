@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.linalg import cholesky, eigh, solve_triangular
 
-from eigen_service.cores import parallel_blas
-from eigen_service.operator import EndOperator
-from eigen_service.panels.kernels import Array
-from eigen_service.panels.layout import WIDTH, panels_for
+from eigen_service.linalg.kernels import Array
+from eigen_service.linalg.layout import WIDTH, panels_for
+from eigen_service.linalg.operator import EndOperator
+from eigen_service.runtime.cores import parallel_blas
 from eigen_service.solvers.journal import Journal, Record
-from eigen_service.transforms import Transform
-from storage.errors import SolverError
+from eigen_service.transforms.filters import Transform
+from eigen_storage.errors import SolverError
 
 
 class KrylovSpace:

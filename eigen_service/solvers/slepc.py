@@ -20,12 +20,12 @@ from pathlib import Path
 
 import numpy as np
 
-from eigen_service.cores import parallel_blas, thread_count
-from eigen_service.panels.layout import WIDTH, Stacked, panels_for
+from eigen_service.linalg.layout import WIDTH, Stacked, panels_for
+from eigen_service.linalg.workspace import Workspace
+from eigen_service.runtime.cores import parallel_blas, thread_count
 from eigen_service.solvers import slepc_ranks
-from eigen_service.solvers.base import LARGEST_INT32, Problem
-from eigen_service.workspace import Workspace
-from storage.errors import ResourceError, SolverError
+from eigen_service.solvers.base import LARGEST_INT32, Eigenproblem
+from eigen_storage.errors import ResourceError, SolverError
 
 PR_SET_PDEATHSIG = 1
 PADDING = 8
@@ -38,7 +38,7 @@ ANY_CPUS = {
 rank, with all its threads, to a core that this process's affinity may not even allow."""
 
 
-def solve(problem: Problem) -> Stacked:
+def solve(problem: Eigenproblem) -> Stacked:
     if not _installed():
         raise SolverError("petsc4py and slepc4py are not installed (environment.yml has them)")
     operator, request, workspace = problem.operator, problem.request, problem.workspace
@@ -80,7 +80,7 @@ def require_indices(indptr: np.ndarray, vectors: int, ranks: int | None) -> None
     if n <= LARGEST_INT32:
         # With room to spare, since the other end or a later round may need more vectors.
         enough = next(2**power for power in range(1, 32) if 1.5 * largest_share(2**power) <= LARGEST_INT32)
-        remedy = f"Use --ranks {enough}, or build PETSc --with-64-bit-indices."
+        remedy = f"Use `eigen-service compute --ranks {enough}`, or build PETSc --with-64-bit-indices."
     raise ResourceError(
         f"{vectors:,} vectors on {n:,} nodes with {indptr[-1]:,} matrix entries overflow "
         f"SLEPc's 32-bit indices. {remedy}"
@@ -97,13 +97,13 @@ def _has_wide_indices() -> bool:
     return subprocess.run([sys.executable, "-c", code], capture_output=True).stdout == b"int64\n"
 
 
-def _prepare(problem: Problem, folder: Path) -> slepc_ranks.Job:
+def _prepare(problem: Eigenproblem, folder: Path) -> slepc_ranks.RankJob:
     operator = problem.operator
     for part in slepc_ranks.MATRIX:
         np.save(folder / f"{part}.npy", getattr(operator.matrix, part))
     count, basis = problem.one_vector_sizes()
     locked = [(Workspace(folder).keep(pairs.vectors), pairs.columns) for pairs in operator.locked]
-    job = slepc_ranks.Job(
+    job = slepc_ranks.RankJob(
         sign=operator.sign,
         chebyshev=asdict(problem.polynomial),
         locked=[(str(vectors.source), columns.tolist()) for vectors, columns in locked],

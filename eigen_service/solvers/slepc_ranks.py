@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from eigen_service.panels.layout import WIDTH
-from eigen_service.transforms import Chebyshev
-from storage.errors import SolverError
+from eigen_service.linalg.layout import WIDTH
+from eigen_service.transforms.filters import Chebyshev
+from eigen_storage.errors import SolverError
 
 JOB, VECTORS, CONVERGED = "job.json", "vectors.npy", "converged.txt"
 MATRIX = ("indptr", "indices", "data")
@@ -31,7 +31,7 @@ ALLOCATIONS = ("SLURM_JOB_ID", "PBS_NODEFILE", "LSB_JOBID", "PE_HOSTFILE")
 
 
 @dataclass(frozen=True)
-class Job:
+class RankJob:
     sign: int
     chebyshev: dict[str, Any]
     locked: list[tuple[str, list[int]]]
@@ -42,7 +42,7 @@ class Job:
     seed: int
 
 
-class Filtered:
+class ShellMatrix:
     """f(A) as a PETSc shell matrix."""
 
     def __init__(self, matrix: Any, chebyshev: Chebyshev) -> None:
@@ -74,7 +74,7 @@ def _solve(folder: Path, comm: Any) -> None:
     from petsc4py import PETSc
     from slepc4py import SLEPc
 
-    job = Job(**json.loads((folder / JOB).read_text()))
+    job = RankJob(**json.loads((folder / JOB).read_text()))
     indptr, indices, data = (np.load(folder / f"{part}.npy", mmap_mode="r") for part in MATRIX)
     n = len(indptr) - 1
     rows = slice(n * comm.rank // comm.size, n * (comm.rank + 1) // comm.size)
@@ -82,7 +82,7 @@ def _solve(folder: Path, comm: Any) -> None:
     starts = (indptr[rows.start : rows.stop + 1] - entries.start).astype(PETSc.IntType)
     csr = starts, indices[entries].astype(PETSc.IntType), job.sign * data[entries]
     matrix = PETSc.Mat().createAIJ(sizes, csr=csr, comm=comm)
-    filtered = PETSc.Mat().createPython(sizes, Filtered(matrix, Chebyshev(**job.chebyshev)), comm=comm)
+    filtered = PETSc.Mat().createPython(sizes, ShellMatrix(matrix, Chebyshev(**job.chebyshev)), comm=comm)
 
     def vector(values: np.ndarray) -> Any:
         return PETSc.Vec().createWithArray(np.array(values, float), sizes[0], comm=comm)
@@ -106,7 +106,7 @@ def _solve(folder: Path, comm: Any) -> None:
         each.destroy()
 
 
-def _locked(job: Job, rows: slice) -> Iterator[np.ndarray]:
+def _locked(job: RankJob, rows: slice) -> Iterator[np.ndarray]:
     for file, columns in job.locked:
         stack = np.load(file, mmap_mode="r")
         yield from (stack[column // WIDTH, rows, column % WIDTH] for column in columns)

@@ -18,9 +18,9 @@ import pytest
 from click.testing import CliRunner
 
 from eigen_service.cli import main as eigen_service
+from eigen_trainer.cli import main as trainer
 from tests.docs import pages, scaling
 from tests.programs import ROOT
-from trainer.cli import main as trainer
 
 OURS = {"eigen-service": eigen_service, "trainer": trainer}
 NEEDS_MORE = re.compile(r"://|=/|--ranks|cuda|docker|\.conda|dask_jobqueue")

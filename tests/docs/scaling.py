@@ -5,9 +5,9 @@ Every named data set is one tiny graph under that name, which makes any k cheap.
 
 from dataclasses import replace
 
-import trainer
+import eigen_trainer
 from eigen_service import eigenpairs
-from storage.datasets import canonical_name
+from eigen_storage.datasets import canonical_name
 from tests.storage.examples import random_graph, save
 
 MOST = {"epochs": 2, "trials": 2, "repeats": 1}
@@ -28,10 +28,10 @@ def make_store(path):
 
 
 def scale_python(monkeypatch):
-    fit = trainer.fit
-    monkeypatch.setattr("storage.datasets.load_dataset", stand_in)
+    fit = eigen_trainer.fit
+    monkeypatch.setattr("eigen_storage.datasets.load_dataset", stand_in)
     monkeypatch.setitem(
-        vars(trainer), "fit", lambda *data, **rest: fit(*data, **rest | {"epochs": MOST["epochs"]})
+        vars(eigen_trainer), "fit", lambda *data, **rest: fit(*data, **rest | {"epochs": MOST["epochs"]})
     )
 
 

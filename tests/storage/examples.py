@@ -6,9 +6,9 @@ import numpy as np
 import psutil
 import scipy.sparse as sp
 
-from storage.graph import Graph, Splits, undirected
-from storage.spectrum import Certificate, End, Spectrum, end_sizes
-from storage.store import write_store
+from eigen_storage.records.graph import Graph, Splits, undirected
+from eigen_storage.records.spectrum import Certificate, End, Spectrum, end_sizes
+from eigen_storage.store import write_store
 
 
 def random_graph(nodes=40, seed=0, **fields):

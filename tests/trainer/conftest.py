@@ -2,10 +2,10 @@ import pytest
 import torch
 from click.testing import CliRunner
 
+from eigen_trainer.cli import main
+from eigen_trainer.config import presets
+from eigen_trainer.ops.placement import Placement
 from tests.trainer.oracles import communities, dense_store
-from trainer import presets
-from trainer.cli import main
-from trainer.placement import Placement
 
 CPU = torch.device("cpu")
 

@@ -3,9 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
-from storage.graph import Graph, Splits, undirected
-from storage.spectrum import Certificate, End, Spectrum, end_sizes
-from storage.store import open_store, write_store
+from eigen_storage.records.graph import Graph, Splits, undirected
+from eigen_storage.records.spectrum import Certificate, End, Spectrum, end_sizes
+from eigen_storage.store import open_store, write_store
 from tests.trainer.equations import BOUND, expected_logits, gcn_operator, normalised
 
 

@@ -1,0 +1,1 @@
+"""One request, from its destination to its store: the cache, Dask, and resuming."""

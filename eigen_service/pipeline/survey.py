@@ -1,0 +1,184 @@
+"""What is known of a graph's spectrum so far, and the tasks that find the rest."""
+
+from dataclasses import replace
+from logging import getLogger
+
+import numpy as np
+
+from eigen_service import solvers
+from eigen_service.certify.canonical import canonical_end
+from eigen_service.certify.ranking import Ranking, Searched, Source
+from eigen_service.linalg.layout import WIDTH
+from eigen_service.linalg.operator import SIGN, precision
+from eigen_service.linalg.pairs import Pairs
+from eigen_service.linalg.workspace import Workspace
+from eigen_service.pipeline import extension
+from eigen_service.pipeline.search import SMALLEST_BASIS, WORK_VECTORS, Assignment, FoundPairs, search
+from eigen_service.reduction.components import reduce
+from eigen_service.request import Request
+from eigen_service.runtime import memory
+from eigen_service.runtime.cluster import run_tasks
+from eigen_service.solvers import dense, slepc
+from eigen_service.transforms.goal import Goal
+from eigen_storage.errors import SolverError
+from eigen_storage.records.graph import Graph
+from eigen_storage.records.spectrum import End, Side, Spectrum, end_sizes
+from eigen_storage.store.chunks import vector_type
+
+log = getLogger(__name__)
+
+MOST_ROUNDS = 32
+
+
+class Survey:
+    """Starts with the twins, the small components and each large component's leading pair."""
+
+    def __init__(self, graph: Graph, request: Request, workspace: Workspace) -> None:
+        self.request, self.workspace, self.tol = request, workspace, request.tol
+        self.k = end_sizes(graph.nodes, request.k, request.sides)
+        self.memory, self.resident = memory.budget(request.memory), memory.resident(graph)
+        memory.require(self.resident, self.memory, f"Holding {graph.name}", "Give it more with `memory`.")
+        self.reduction = reduction = reduce(graph, request.operator)
+        self.large = range(
+            np.count_nonzero(reduction.sizes > solvers.largest_dense(request, self.memory - self.resident))
+        )
+        """The components that go to an iterative solver."""
+        self.resident += dense.kept_bytes(reduction.sizes[len(self.large) :], request.k)
+        self._check_room()
+        self.exact: list[Source] = [
+            *(dense.leading_pair(reduction, component) for component in self.large),
+            *dense.solve(reduction, len(self.large), max(self.k.values())),
+            reduction.twins,
+        ]
+        self.findings: dict[Side, dict[int, FoundPairs]] = {side: {} for side in self.k}
+        self.taken: Ranking | None = None
+        """The top end, once the bottom has to keep clear of it."""
+        self.rounds = 0
+        self.fallbacks: list[str] = []
+        self._searched_by: list[str] = []
+
+    def _check_room(self) -> None:
+        sizes, request = self.reduction.sizes, self.request
+        if len(self.large) < len(sizes):
+            size = int(sizes[len(self.large)])
+            what, remedy = f"Dense LAPACK on {size:,} nodes", "Lower `k`, raise `memory` or change `solver`."
+            memory.require(self.resident + dense.WORKSPACE * size**2, self.memory, what, remedy)
+        if self.large:
+            rows = len(self.reduction.rows) + int(sizes[: len(self.large)].max())
+            self.workspace.require_disk(len(self.k) * request.k * rows * vector_type(request.tol).itemsize)
+        if self.large and not request.ranks:
+            vectors = request.k + SMALLEST_BASIS + WORK_VECTORS + 2 * WIDTH
+            needed = self.resident + vectors * int(sizes[0]) * solvers.entry_bytes(
+                request.first_solver, precision(request.tol)
+            )
+            memory.require(
+                needed,
+                self.memory,
+                f"`k={request.k}`",
+                "Lower it, raise `memory` or use `eigen-service compute --ranks`.",
+            )
+        if self.large and request.first_solver == "slepc":
+            # Its basis is half as large again as k. Only in this process may memory make it smaller.
+            vectors = 3 * request.k // 2 if request.ranks else request.k
+            share = int(vectors * sizes[0] / sizes[: len(self.large)].sum())
+            slepc.require_indices(self.reduction.matrix.indptr[: sizes[0] + 1], share, request.ranks)
+
+    @property
+    def solvers(self) -> tuple[str, ...]:
+        small = ["dense"] if len(self.large) < len(self.reduction.sizes) else []
+        return tuple(dict.fromkeys(self._searched_by + small))
+
+    def seed(self, earlier: Spectrum) -> None:
+        for side, end in earlier.ends.items():
+            for component in self.large:
+                extension.seed(self._workspace(side, component), end, self.reduction, self._span(component))
+
+    def settle(self, *sides: Side) -> None:
+        """Search until every large component is complete down to the cuts, within the bounds.
+
+        With one large component that is one round. With several, each first looks for its share of k, and
+        those that then fall short of the common cut go on.
+        """
+        while waiting := [(side, component) for side in sides for component in self._unsettled(side)]:
+            if self.rounds == MOST_ROUNDS:
+                raise SolverError("The components never agreed on the cut, so nothing was stored.")
+            results = run_tasks(search, [self._assignment(side, component) for side, component in waiting])
+            self.rounds += 1
+            for (side, component), findings in zip(waiting, results, strict=True):
+                self.findings[side][component] = findings
+                self._searched_by.append(findings.solver)
+                note = " ".join([*findings.fallbacks, f"{findings.solver} took over."])
+                if findings.fallbacks and note not in self.fallbacks:
+                    self.fallbacks.append(note)
+                    log.warning(note)
+
+    def settle_bottom_behind_top(self) -> None:
+        """Search the bottom end again with the top's vectors deflated, which must be as exact as its own."""
+        bottom = self._goal("bottom")
+        self.tol = min(self._bound("top"), bottom.bound(horizon=bottom.cut))
+        self.settle("top")
+        self.taken, self.findings["bottom"] = self._ranking("top")[: self.k["top"]], {}
+        for component in self.large:  # a stopped job may have left pairs that are behind another top
+            self._workspace("bottom", component).record([])
+        self.settle("bottom")
+
+    def end(self, side: Side) -> End:
+        bound = self._bound(side)
+        # Both ends stay in memory if they fit beside the pairs that they are made from.
+        size = len(self.reduction.rows) * self.k[side] * vector_type(bound).itemsize
+        fits = self.resident + 4 * size < self.memory and not self.request.ranks
+        place = Workspace() if fits else self.workspace.child(f"{side}-end")
+        place.record([])
+        return canonical_end(self.reduction, self._ranking(side), self.k[side], bound, place)
+
+    def _unsettled(self, side: Side) -> list[int]:
+        if not (findings := self.findings[side]):
+            return list(self.large)
+        cut, bound = self._goal(side).cut, self._bound(side)
+        return [component for component in self.large if not findings[component].suffice(cut, bound)]
+
+    def _assignment(self, side: Side, component: int) -> Assignment:
+        span, sizes = self._span(component), self.reduction.sizes[: len(self.large)]
+        goal = self._goal(side, without=component)
+        if self.findings[side]:
+            goal = replace(goal, tol=self._bound(side))
+        elif len(sizes) > 1:
+            goal = Goal(int(goal.k * sizes[component] / sizes.sum()) + 1, goal.tol, goal.rivals[:1])
+        return Assignment(
+            matrix=self.reduction.block(span),
+            leading=self.reduction.leading[span],
+            side=side,
+            goal=goal,
+            request=self.request,
+            resident=self.resident,
+            workspace=self._workspace(side, component),
+            round=self.rounds,
+            excluded=self._taken_from(span),
+        )
+
+    def _span(self, component: int) -> slice:
+        return self.reduction.span(component, component + 1)
+
+    def _workspace(self, side: Side, component: int) -> Workspace:
+        return self.workspace.child(f"{side}-{component}" + ("" if self.taken is None else "-behind-top"))
+
+    def _ranking(self, side: Side, without: int | None = None) -> Ranking:
+        found = [
+            Searched(SIGN[side] * pairs.values, self._span(component), pairs)
+            for component, findings in self.findings[side].items()
+            if component != without
+            for pairs in findings.batches
+        ]
+        ranking = Ranking.of([*self.exact, *found], side)
+        return ranking.without(self.taken) if self.taken is not None and side == "bottom" else ranking
+
+    def _goal(self, side: Side, without: int | None = None) -> Goal:
+        return Goal(self.k[side], self.tol, SIGN[side] * self._ranking(side, without).values)
+
+    def _bound(self, side: Side) -> float:
+        horizon = max((findings.values[-1] for findings in self.findings[side].values()), default=-np.inf)
+        return self._goal(side).bound(horizon)
+
+    def _taken_from(self, span: slice) -> tuple[Pairs, ...]:
+        groups = [] if self.taken is None else self.taken.groups()
+        return tuple(s.pairs.where(at) for s, _, at in groups if isinstance(s, Searched) and s.span == span)

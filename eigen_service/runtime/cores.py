@@ -1,0 +1,65 @@
+"""Sharing a process's cores between Dask's threads, Numba's and those of BLAS, so that none is idle or
+oversubscribed."""
+
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from mmap import PAGESIZE
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from eigen_storage.system.machine import cpu_count, current_worker
+
+_turn = threading.RLock()
+
+
+def thread_count() -> int:
+    """A Dask worker's threads; otherwise the cores that affinity, cgroups and OMP_NUM_THREADS allow."""
+    if worker := current_worker():
+        return min(worker.state.nthreads, cpu_count())
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(int(asked) or 1, cpu_count()) if asked.isdigit() else cpu_count()
+
+
+@contextmanager
+def all_cores() -> Iterator[None]:
+    """Wait until no other task of this process computes, and give every core to the panel kernels.
+
+    BLAS gets one thread: its idle threads spin, and would take the kernels' cores after each small product.
+    """
+    import numba
+
+    with _turn, _blas().limit(limits=1):
+        before = numba.get_num_threads()
+        numba.set_num_threads(min(thread_count(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+        try:
+            yield
+        finally:
+            numba.set_num_threads(before)
+
+
+@contextmanager
+def parallel_blas(size: int) -> Iterator[None]:
+    """Lend the cores to BLAS for work on matrices of this size, if that is large enough to repay it."""
+    with _blas().limit(limits=thread_count() if size >= 512 else 1):
+        yield
+
+
+def claim_pages(stack: np.ndarray) -> None:
+    """Write to a large, fresh stack from every core. On a virtual machine a page's first use can cost ten
+    times as much as a copy into it."""
+    if stack.nbytes > 2**26:
+        with ThreadPoolExecutor(thread_count()) as pool:
+            list(pool.map(lambda panel: panel.ravel()[:: PAGESIZE // panel.itemsize].fill(0), stack))
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy loads a BLAS of its own, which must be among those found)
+
+    return ThreadpoolController().select(user_api="blas")

@@ -1,6 +1,0 @@
-"""The cache: spectra by graph content, in a folder or an object store. See docs/cache.md."""
-
-from storage.cache.cache import Cache, Found, open_cache
-from storage.cache.entries import Entry
-
-__all__ = ["Cache", "Entry", "Found", "open_cache"]

@@ -1,6 +1,0 @@
-"""Public graphs by name. See docs/data.md."""
-
-from storage.datasets.loading import load_dataset
-from storage.datasets.registry import Listing, canonical_name, catalogue
-
-__all__ = ["Listing", "canonical_name", "catalogue", "load_dataset"]

@@ -1,0 +1,1 @@
+"""What both commands show: progress, errors, and the style of figures."""

@@ -1,0 +1,133 @@
+"""What both commands show a person: progress, notices and errors, all on standard error."""
+
+import io
+import itertools
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from eigen_storage.errors import EigenError, respelt
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+PACKAGES = ("eigen_service", "eigen_storage", "eigen_trainer")
+WORDS = "eigen_storage.words"
+
+
+class Address(click.types.StringParamType):
+    """A folder or a URL, which `click.Path` would spoil. The shell completes it as a folder."""
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        return [CompletionItem(incomplete, type="dir")]
+
+
+class Commands(click.Group):
+    """A command group that prints the packages' notices, and turns expected failures into one line."""
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        """Whatever a command calls `store` is an address."""
+        command = super().get_command(ctx, name)
+        for parameter in command.params if command else ():
+            if parameter.name == "store" and parameter.type is click.STRING:
+                parameter.type = Address()
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """An empty value is mostly an unset shell variable, and must not stand for the default."""
+        for before, word in itertools.pairwise(args):
+            flag, _, value = word.partition("=") if word.startswith("--") else (before, "", word)
+            if not value.strip() and (not word.startswith("--") or "=" in word) and not ctx.resilient_parsing:
+                what = flag if flag.startswith("--") and "=" not in flag else "An argument"
+                raise click.UsageError(f"{what} has an empty value. Is a shell variable unset?")
+        return super().resolve_command(ctx, args)
+
+    def _leaf(self, ctx: click.Context) -> click.Command:
+        """The command that is about to run, within however many groups."""
+        command: click.Command = self
+        for word in ctx.meta[WORDS]:
+            command = getattr(command, "commands", {}).get(word, command)
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[WORDS] = list(args)
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # not every locale has ≤, nor is every file name UTF-8
+            sys.stdout.reconfigure(errors="backslashreplace")
+        with_flags = partial(respelt, spell=partial(_flag, self._leaf(ctx)))
+        for package in PACKAGES:
+            logger = logging.getLogger(package)
+            logger.handlers = [_Notices(with_flags)]
+            logger.setLevel(logging.INFO)
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            error.ctx = None  # leaves out the usage block
+            raise
+        except BrokenPipeError:
+            raise
+        except (EigenError, OSError) as error:
+            raise click.ClickException(with_flags(str(error))) from error
+        except MemoryError as error:
+            raise click.ClickException(f"Out of memory. {error}") from error
+
+
+def _flag(command: click.Command, name: str, value: str | None) -> str | None:
+    """The command's option for an argument of the library, which has the option's name or its flag's."""
+    for option in (each for each in command.params if isinstance(each, click.Option)):
+        flag = max(option.opts, key=len)
+        if name in (option.name, flag[2:].replace("-", "_")):
+            if value == "False" and option.secondary_opts:
+                return option.secondary_opts[0]
+            return flag if value is None or option.is_flag else f"{flag} {value.strip("'")}"
+    return None
+
+
+class _Notices(logging.Handler):
+    """Looks up standard error for each line, because a live progress display replaces it."""
+
+    def __init__(self, spell: Callable[[str], str]) -> None:
+        super().__init__()
+        self._spell = spell
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self._spell(record.getMessage()), file=sys.stderr)
+
+
+@contextmanager
+def progress(label: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+    """Show a bar while the block runs, on a terminal only. Yields a function that takes the amount done."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    display = _display()
+    task = display.add_task(label, total=total)
+    display.start()
+    try:
+        yield lambda done: display.update(task, completed=done)
+    finally:
+        display.remove_task(task)
+        if not display.tasks:
+            display.stop()
+
+
+@cache
+def _display() -> Progress:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    label = TextColumn("{task.description}", markup=False)
+    columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    return Progress(*columns, console=Console(file=sys.stderr), transient=True, redirect_stdout=False)

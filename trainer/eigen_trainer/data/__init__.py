@@ -1,0 +1,1 @@
+"""The store as models see it: features, bands, splits and scores."""

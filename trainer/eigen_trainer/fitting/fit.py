@@ -1,0 +1,127 @@
+"""One model on one split with one seed, and everything that is its own."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from eigen_trainer.config.settings import Settings
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.fitting.randomness import RandomStream
+from eigen_trainer.models import model_type
+from eigen_trainer.models.base import Filtered, Model
+from eigen_trainer.ops.optimizers import Optimizer
+
+Status = Literal["running", "finished", "diverged", "pruned"]
+
+
+@dataclass(frozen=True)
+class FitSpec:
+    """All that a fit's result depends on, beside the store."""
+
+    model: str
+    settings: Settings
+    split: int
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return f"split-{self.split}-seed-{self.seed}"
+
+    def build(self, problem: Problem) -> Model:
+        """The untrained model. It starts on the CPU, and so is the same on every device."""
+        with RandomStream(torch.device("cpu"), self.seed, self.split, 0).active():
+            model = model_type(self.model)(problem, self.settings)
+        return model.to(problem.placement.device, problem.placement.dtype)
+
+
+class Epoch(NamedTuple):
+    """How the weights did after as many steps as there are earlier epochs. Epoch 0 is the untrained model."""
+
+    train_loss: float
+    val_loss: float
+    val_score: float
+
+
+class Fit:
+    """Its model and optimisers are made on first use, so a long queue of fits takes no memory."""
+
+    def __init__(self, problem: Problem, spec: FitSpec) -> None:
+        self.problem, self.spec, self.settings = problem, spec, spec.settings
+        self.stream = RandomStream(problem.placement.device, spec.seed, spec.split, 1)
+        self.status: Status = "running"
+        self.history: list[Epoch] = []
+        self.best_epoch = 0
+
+    @cached_property
+    def model(self) -> Model:
+        return self.spec.build(self.problem)
+
+    @cached_property
+    def optimizers(self) -> list[Optimizer]:
+        return self.model.optimizers()
+
+    @cached_property
+    def weights(self) -> dict[str, Tensor]:
+        """Live views of the model's parameters and buffers."""
+        return self.model.state_dict()
+
+    @cached_property
+    def best_weights(self) -> dict[str, Tensor]:
+        return {name: weight.clone() for name, weight in self.weights.items()}
+
+    @property
+    def epochs(self) -> int:
+        return max(0, len(self.history) - 1)
+
+    @property
+    def best(self) -> Epoch:
+        return self.history[self.best_epoch] if self.history else Epoch(math.inf, math.inf, -math.inf)
+
+    @property
+    def share_done(self) -> float:
+        """For progress bars: the epochs so far, out of those it will take if it improves no more."""
+        expected = min(self.settings.epochs, self.best_epoch + self.settings.patience)
+        return self.epochs / expected if self.status == "running" else 1.0
+
+    @property
+    def failure(self) -> str | None:
+        if self.status != "diverged":
+            return None
+        train, val, _ = self.history[-1]
+        which, value = ("validation", val) if math.isfinite(train) else ("training", train)
+        remedy = "Try a lower lr." if self.epochs else "Scale the features down."
+        return f"diverged at epoch {self.epochs}: the {which} loss is {value}. {remedy}"
+
+    def output(self, training: bool) -> Tensor | Filtered:
+        model = self.model.train(training)
+        with torch.set_grad_enabled(training), self.stream.active():
+            return model(model.features)
+
+    def keep_if(self, improved: Tensor) -> None:
+        """Make the present weights the best ones. Only on the CPU is it free to look at the flag."""
+        if improved.is_cpu and not improved:
+            return
+        for name, best in self.best_weights.items():
+            torch.where(improved, self.weights[name], best, out=best)
+
+    def decay_rates(self, epoch: int) -> None:
+        if epoch and epoch % self.settings.lr_decay_every == 0:
+            for optimizer in self.optimizers:
+                for group in optimizer.groups:
+                    group.lr *= self.settings.lr_decay
+
+    def record(self, epoch: Epoch, improved: bool, goes_on: bool) -> None:
+        if improved:
+            self.best_epoch = len(self.history)
+        self.history.append(epoch)
+        if not goes_on:
+            self.status = "finished" if math.isfinite(epoch.train_loss + epoch.val_loss) else "diverged"
+
+    def release(self) -> None:
+        """Free all but the history."""
+        for name in ("model", "optimizers", "weights", "best_weights"):
+            vars(self).pop(name, None)

@@ -1,0 +1,38 @@
+"""How many fits the device has room for, from an estimate of the numbers that each holds at its peak."""
+
+from collections.abc import Sequence
+
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.fitting.fit import FitSpec
+from eigen_trainer.models import model_type
+from eigen_trainer.models.base import Footprint
+
+COPIES = 5
+"""Of each weight: itself, its gradient, Adam's two moments and the best so far."""
+
+
+def fits_in_memory(problem: Problem, specs: Sequence[FitSpec]) -> int:
+    """How many of these fits of one model may train at a time. Refuses them if even one may not."""
+    model, placement = model_type(specs[0].model), problem.placement
+    sizes = [footprint(problem, spec) for spec in specs]
+    weights = COPIES * max(size.weights for size in sizes) * placement.dtype.itemsize
+    step = max(size.activations for size in sizes) * placement.dtype.itemsize
+    if model.spectral:
+        _ = problem.basis  # checks the store's files, and takes its share of a card
+    remedy = "Lower the setting hidden" if specs[0].settings.hidden else "Make the model smaller"
+    room = placement.require(weights + step, "One fit", remedy) // 2
+    if model.ends_in_filter:
+        return max(1, room // (weights + step))
+    # These take their steps in turn, and keep only their logits meanwhile.
+    kept = 4 * problem.graph.nodes * problem.classes * placement.dtype.itemsize
+    return max(1, (room - step) // (weights + kept))
+
+
+def footprint(problem: Problem, spec: FitSpec) -> Footprint:
+    (nodes, inputs), hidden, classes = problem.x.shape, spec.settings.hidden, problem.classes
+    copies = 1 if spec.settings.normalize == "none" else 2
+    more = model_type(spec.model).footprint(problem, spec.settings)
+    return Footprint(
+        more.weights + (hidden or classes) * (inputs + classes),
+        more.activations + copies * problem.entries + nodes * (3 * hidden + 16 * classes),
+    )

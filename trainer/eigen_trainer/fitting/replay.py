@@ -1,0 +1,51 @@
+"""CUDA graphs. On a small graph a step is hundreds of tiny kernels, and most of its time is launches."""
+
+import torch
+from torch import Tensor
+
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.fitting.batch import Batch
+from eigen_trainer.models.base import Model
+from eigen_trainer.ops.filters.basis import OnDevice
+
+SMALL_NODES = 100_000
+WARM_UP_STEPS = 3
+
+
+def worth_replaying(problem: Problem, model: Model) -> bool:
+    """Streaming involves the host in every pass, and so cannot be recorded."""
+    placement = problem.placement
+    if not (placement.cuda and placement.graphs and model.replayable and problem.graph.nodes <= SMALL_NODES):
+        return False
+    return not model.spectral or (isinstance(problem.basis, OnDevice) and not problem.basis.streamed)
+
+
+class Replay:
+    """Calls `batch.step`: plainly at first, which creates the optimisers' state, and then as a recording."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._stream = torch.cuda.Stream()
+        self._graph = torch.cuda.CUDAGraph()
+        self._calls = 0
+
+    def __call__(self) -> Tensor:
+        self._calls += 1
+        if self._calls <= WARM_UP_STEPS:
+            return self._warm_up()
+        if self._calls == WARM_UP_STEPS + 1:
+            if torch.__version__ < "2.14.dev0":  # later ones register each generator as it is drawn from
+                for fit in self._batch.fits:
+                    self._graph.register_generator_state(fit.stream.generator)
+            with torch.cuda.graph(self._graph, stream=self._stream):  # records the step without running it
+                self._result = self._batch.step()
+        self._graph.replay()
+        return self._result.clone()
+
+    def _warm_up(self) -> Tensor:
+        """A real step, on the stream that will record, so that libraries set up their workspaces there."""
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            result = self._batch.step()
+        torch.cuda.current_stream().wait_stream(self._stream)
+        return result

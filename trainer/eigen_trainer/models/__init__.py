@@ -1,0 +1,64 @@
+"""The models that --model can name. To add one, write a `Model` in a file of its own and list it here."""
+
+from eigen_storage.errors import InputError
+from eigen_trainer.models import clenshaw, filter_first, ppgnn, ppgnn_plus
+from eigen_trainer.models.base import Model
+from eigen_trainer.models.baselines import (
+    adagnn,
+    appnp,
+    arma,
+    bernnet,
+    fagcn,
+    gcn,
+    gcnii,
+    gfir,
+    gprgnn,
+    h2gcn,
+    mixhop,
+    mlp,
+    sgc,
+    supergat,
+)
+
+MODELS: dict[str, type[Model]] = {
+    "ppgnn": ppgnn.PPGNN,
+    "ppgnn-plus": ppgnn_plus.PPGNNPlus,
+    "ppgnn-low": ppgnn.Low,
+    "ppgnn-high": ppgnn.High,
+    "ppgnn-gpr-low": ppgnn.GPRLow,
+    "ppgnn-gpr-high": ppgnn.GPRHigh,
+    "ppgnn-linear": ppgnn.LinearPPGNN,
+    "ppgnn-filter-first": filter_first.FilterFirst,
+    "clenshaw": clenshaw.ClenshawGCN,
+    "clenshaw-no-act": clenshaw.NoActivations,
+    "clenshaw-no-act-no-w": clenshaw.NoActivationsOrWeights,
+    "horner": clenshaw.Horner,
+    "lr": mlp.LogisticRegression,
+    "mlp": mlp.Perceptron,
+    "gcn": gcn.GCN,
+    "sgc": sgc.SGC,
+    "appnp": appnp.APPNP,
+    "gprgnn": gprgnn.GPRGNN,
+    "lgc": gprgnn.LGC,
+    "bernnet": bernnet.BernNet,
+    "gfir": gfir.GFIR,
+    "gcnii": gcnii.GCNII,
+    "arma": arma.ARMA,
+    "fagcn": fagcn.FAGCN,
+    "supergat": supergat.SuperGAT,
+    "mixhop": mixhop.MixHop,
+    "gcn-jk": gcn.JumpingGCN,
+    "h2gcn": h2gcn.H2GCN,
+    "adagnn": adagnn.AdaGNN,
+}
+
+
+def model_name(name: str) -> str:
+    """The name as `MODELS` has it, from one in any letter case."""
+    if name.lower() not in MODELS:
+        raise InputError(f"There is no model {name!r}. Choose from: {', '.join(MODELS)}.")
+    return name.lower()
+
+
+def model_type(name: str) -> type[Model]:
+    return MODELS[model_name(name)]

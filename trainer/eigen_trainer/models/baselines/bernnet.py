@@ -1,0 +1,44 @@
+"""BernNet (He et al., 2021), with L = I − A for the operator `sym`:
+
+Z = Σ_k ReLU(θ_k) C(K, k) / 2^K (2I − L)^(K-k) L^k MLP(X)
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from eigen_trainer.config.settings import POSITIVE, RATE, setting
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.models.base import COMMON_SPACE
+from eigen_trainer.models.polynomial import PolynomialModel, PolynomialSettings
+from eigen_trainer.ops.filters.polynomial import CHEBYSHEV, bernstein_to_chebyshev
+from eigen_trainer.ops.optimizers import Optimizer
+
+
+@dataclass(frozen=True)
+class BernNetSettings(PolynomialSettings):
+    filter_dropout: float = setting(0.5, RATE)
+    filter_lr: float = setting(0.01, POSITIVE)
+
+
+class BernNet(PolynomialModel):
+    settings: BernNetSettings
+    settings_type = BernNetSettings
+    space = COMMON_SPACE | {
+        "filter_lr": [0.001, 0.002, 0.01, 0.05],
+        "filter_dropout": COMMON_SPACE["dropout"],
+    }
+    operator, basis = "sym", CHEBYSHEV
+    change: Tensor
+
+    def __init__(self, problem: Problem, settings: BernNetSettings) -> None:
+        super().__init__(problem, settings)
+        self.theta = nn.Parameter(torch.ones(settings.order + 1))
+        self.register_buffer("change", bernstein_to_chebyshev(settings.order), persistent=False)
+
+    def coefficients(self) -> Tensor:
+        return self.theta.relu() @ self.change
+
+    def optimizers(self) -> list[Optimizer]:
+        return self._with_filter_rate(self.settings.filter_lr)

@@ -1,0 +1,77 @@
+"""PyG's layers in their fastest form: on sparse features, and with Ã normalised once and multiplied by our
+kernels. The layers keep their own weights, starting points and arithmetic.
+
+Models import torch_geometric when they are built, since that takes seconds.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from eigen_storage.records.graph import Operator
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.ops.filters.sparse import Sparse
+from eigen_trainer.ops.layers import Features, affine, drop_features
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    """A layer's input, with as much of a tensor's interface as layers use before their first linear map."""
+
+    x: Features
+    pending: tuple[Sparse, ...] = ()
+    """Products that wait until that map has made x narrow: (ÃX)W = Ã(XW)."""
+
+    def size(self, axis: int) -> int:
+        return self.x.shape[axis]
+
+    def unsqueeze(self, axis: int) -> Operand:
+        """`@` broadcasts anyway."""
+        return self
+
+    def __matmul__(self, weight: Tensor) -> Tensor:
+        """`weight` is (inputs, outputs), or a stack of those."""
+        if weight.dim() == 3:
+            return _side_by_side(self.__matmul__, weight)
+        out = affine(self.x, weight)
+        for operator in self.pending:
+            out = operator.times(out)
+        return out
+
+    @classmethod
+    def __torch_function__(cls, function: Callable, types: Any, args: Any, kwargs: Any = None) -> Any:
+        own, *rest = args
+        if function is functional.dropout and not own.pending:
+            return replace(own, x=drop_features(own.x, kwargs["p"], kwargs["training"]))
+        if function is functional.linear and rest[1] is None:
+            return own @ rest[0].T
+        return NotImplemented
+
+
+def fed(layer: nn.Module) -> nn.Module:
+    """A layer that sums its neighbours, made to take a normalised `Sparse` in place of `edge_index`."""
+    layer.propagate = _propagate  # type: ignore[assignment]
+    return layer
+
+
+def _propagate(operator: Sparse, x: Tensor | Operand, edge_weight: None) -> Tensor | Operand:
+    if isinstance(x, Operand):
+        return replace(x, pending=(*x.pending, operator))
+    return _side_by_side(operator.times, x) if x.dim() == 3 else operator.times(x)
+
+
+def _side_by_side(product: Callable[[Tensor], Tensor], stack: Tensor) -> Tensor:
+    """One product for a stack of matrices, as columns of a wider one."""
+    return product(stack.transpose(0, 1).flatten(1)).unflatten(1, (len(stack), -1)).transpose(0, 1)
+
+
+def edge_list(problem: Problem, name: Operator) -> tuple[Tensor, Tensor]:
+    """An operator as `edge_index` and `edge_weight`, in order, for layers that weigh each edge."""
+    entries, place = problem.graph.operator(name).sorted_indices().tocoo(), problem.placement
+    index = torch.as_tensor(np.stack([entries.col, entries.row]), dtype=torch.long, device=place.device)
+    return index, torch.as_tensor(entries.data, dtype=place.dtype, device=place.device)

@@ -1,0 +1,45 @@
+"""The general FIR filter of the PP-GNN paper (A.5): Z = Σ_k Ã^k X H_k.
+
+Dropout and weight decay act on the H_k. With both at 0 it is the paper's unconstrained form.
+"""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from eigen_trainer.config.settings import ORDER, LinearSettings, setting
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.models.base import LINEAR_SPACE, Footprint, Model
+from eigen_trainer.ops.layers import Features, affine, dropout, starting_weight
+
+
+@dataclass(frozen=True)
+class GFIRSettings(LinearSettings):
+    order: int = setting(10, ORDER)
+
+
+class GFIR(Model):
+    settings: GFIRSettings
+    settings_type = GFIRSettings
+    space = LINEAR_SPACE
+
+    def __init__(self, problem: Problem, settings: GFIRSettings) -> None:
+        super().__init__(problem, settings)
+        inputs = problem.x.shape[1]
+        self.weight = starting_weight(inputs, inputs, settings.order + 1, problem.classes)
+
+    @classmethod
+    def footprint(cls, problem: Problem, settings: GFIRSettings) -> Footprint:
+        (nodes, inputs), width = problem.x.shape, (settings.order + 1) * problem.classes
+        return Footprint(inputs * width, 3 * (nodes + inputs) * width)
+
+    @property
+    def noisy(self) -> bool:
+        return self.settings.dropout > 0
+
+    def forward(self, features: Features) -> Tensor:
+        weight = dropout(self.weight.flatten(1), self.settings.dropout, self.training)
+        *lower, z = affine(features, weight).split(self.problem.classes, dim=1)
+        for term in reversed(lower):  # Horner's rule, so that Ã meets only C columns
+            z = self.problem.operator("gcn").times(z) + term
+        return z

@@ -1,0 +1,46 @@
+"""GPR-GNN (Chien et al., 2021): Z = Σ_j γ_j Ã^j MLP(X) with γ learned. LGC is its linear form."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import nn
+
+from eigen_trainer.config.settings import FRACTION, LinearSettings, setting
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.models.base import COMMON_SPACE, LINEAR_SPACE
+from eigen_trainer.models.polynomial import (
+    TELEPORT_SPACE,
+    LearnedSettings,
+    PolynomialModel,
+    PolynomialSettings,
+)
+from eigen_trainer.ops.optimizers import Optimizer
+
+FILTER_SPACE = TELEPORT_SPACE | {"filter_dropout": [0.0, 0.5, 0.7]}
+
+
+@dataclass(frozen=True)
+class GPRGNNSettings(LearnedSettings, PolynomialSettings):
+    alpha: float = setting(0.1, FRACTION)
+
+
+@dataclass(frozen=True)
+class LGCSettings(LinearSettings, GPRGNNSettings):
+    pass
+
+
+class GPRGNN(PolynomialModel):
+    settings: GPRGNNSettings
+    settings_type: ClassVar[type[GPRGNNSettings]] = GPRGNNSettings
+    space = COMMON_SPACE | FILTER_SPACE
+
+    def __init__(self, problem: Problem, settings: GPRGNNSettings) -> None:
+        super().__init__(problem, settings)
+        self.gamma = nn.Parameter(settings.start(settings.order))
+
+    def optimizers(self) -> list[Optimizer]:
+        return self._with_filter_rate(self.settings.filter_lr)
+
+
+class LGC(GPRGNN):
+    settings_type, space = LGCSettings, LINEAR_SPACE | FILTER_SPACE

@@ -1,0 +1,49 @@
+"""MixHop (Abu-El-Haija et al., 2019): H ← ReLU([H W₀ ‖ Ã H W₁ ‖ … ‖ Ã^K H W_K] + b), then a linear head."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from eigen_storage.system.libraries import pyg_layers
+from eigen_trainer.config.settings import DEPTH, Settings, setting, whole
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
+from eigen_trainer.models.baselines.feeding import Operand, fed
+from eigen_trainer.ops.layers import Features, Linear, drop_features, dropout
+
+
+@dataclass(frozen=True)
+class MixHopSettings(Settings):
+    layers: int = setting(2, DEPTH)
+    order: int = setting(2, whole(1, 16))
+
+    @property
+    def width(self) -> int:
+        """Each power has `hidden` channels."""
+        return (self.order + 1) * self.hidden
+
+
+class MixHop(Model):
+    settings_type = MixHopSettings
+    space = COMMON_SPACE | {"layers": [1, 2, 3]}
+
+    def __init__(self, problem: Problem, settings: MixHopSettings) -> None:
+        super().__init__(problem, settings)
+        s, powers = settings, list(range(settings.order + 1))
+        inputs = [problem.x.shape[1], *[s.width] * (s.layers - 1)]
+        self.convs = nn.ModuleList(fed(pyg_layers().MixHopConv(size, s.hidden, powers)) for size in inputs)
+        self.head = Linear(s.width, problem.classes, s.dropout, relu=True)
+
+    @classmethod
+    def footprint(cls, problem: Problem, settings: MixHopSettings) -> Footprint:
+        (nodes, inputs), width = problem.x.shape, settings.width
+        weights = width * (inputs + (settings.layers - 1) * width + problem.classes)
+        return Footprint(weights, weights + (2 * settings.layers + 4) * nodes * width)
+
+    def forward(self, features: Features) -> Tensor:
+        rate, operator = self.settings.dropout, self.problem.operator("gcn")
+        first, *others = self.convs
+        h = first(Operand(drop_features(features, rate, self.training)), operator)
+        for conv in others:
+            h = conv(Operand(dropout(h, rate, self.training, relu=True)), operator)
+        return self.head(h)

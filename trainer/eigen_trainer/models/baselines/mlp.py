@@ -1,0 +1,33 @@
+"""The baselines that ignore the graph: a perceptron with one hidden layer, and logistic regression."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from eigen_trainer.config.settings import RATE, LinearSettings, Settings, setting
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.models.base import LINEAR_SPACE, Model
+from eigen_trainer.ops.layers import Features, encoder
+
+
+class Perceptron(Model):
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        super().__init__(problem, settings)
+        self.mlp = encoder(problem.x.shape[1], settings.hidden, problem.classes, settings.dropout)
+
+    @property
+    def noisy(self) -> bool:
+        return self.settings.dropout > 0
+
+    def forward(self, features: Features) -> Tensor:
+        return self.mlp(features)
+
+
+@dataclass(frozen=True)
+class RegressionSettings(LinearSettings):
+    dropout: float = setting(0.0, RATE)
+
+
+class LogisticRegression(Perceptron):
+    settings_type = RegressionSettings
+    space = LINEAR_SPACE | {"dropout": [0.0, *LINEAR_SPACE["dropout"]]}

@@ -1,0 +1,33 @@
+"""SGC (Wu et al., 2019): Z = Ã^K X W + b. Ã^K (XW) is cheaper than reading a dense Ã^K X that is kept."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+
+from eigen_trainer.config.settings import ORDER, setting
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.models.base import Filtered
+from eigen_trainer.models.baselines.mlp import LogisticRegression, RegressionSettings
+from eigen_trainer.models.polynomial import PolynomialModel, PolynomialSettings
+from eigen_trainer.ops.layers import Features, Linear, affine, drop_features
+
+
+@dataclass(frozen=True)
+class SGCSettings(RegressionSettings, PolynomialSettings):
+    order: int = setting(2, ORDER)
+    filter_dropout: ClassVar[float] = 0.0  # type: ignore[misc]
+
+
+class SGC(PolynomialModel):
+    settings_type = SGCSettings
+    space = LogisticRegression.space | {"order": [1, 2]}
+    mlp: Linear
+
+    def __init__(self, problem: Problem, settings: SGCSettings) -> None:
+        super().__init__(problem, settings)
+        self.register_buffer("gamma", torch.eye(settings.order + 1)[-1], persistent=False)
+
+    def forward(self, features: Features) -> Filtered:
+        x = drop_features(features, self.settings.dropout, self.training)
+        return self._filtered(affine(x, self.mlp.weight), self.mlp.bias)

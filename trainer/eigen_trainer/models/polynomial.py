@@ -1,0 +1,82 @@
+"""What the polynomial baselines share: Z = Σ_j γ_j P_j(Ã) Z₀, where Z₀ is an MLP's or a linear layer's."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from torch import Tensor
+
+from eigen_storage.records.graph import Operator
+from eigen_trainer.config.settings import FRACTION, ORDER, POSITIVE, RATE, Settings, one_of, setting
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.models.base import Filtered, Model, Response
+from eigen_trainer.ops.filters.polynomial import (
+    POWERS,
+    PolynomialTerm,
+    Recurrence,
+    pagerank_weights,
+    random_weights,
+)
+from eigen_trainer.ops.layers import Features, dropout, encoder
+from eigen_trainer.ops.optimizers import Adam, Optimizer
+
+TELEPORT_SPACE = {"alpha": [0.1, 0.2, 0.5, 0.9]}
+
+
+@dataclass(frozen=True)
+class PolynomialSettings(Settings):
+    order: int = setting(10, ORDER)
+    filter_dropout: float = setting(0.0, RATE)
+
+
+@dataclass(frozen=True)
+class LearnedSettings(Settings):
+    """For coefficients of powers that are learned, as GPR-GNN's are."""
+
+    init: str = setting("pagerank", one_of("pagerank", "random"))
+    alpha: float = setting(0.5, FRACTION)
+    filter_lr: float | None = setting(None, POSITIVE)
+
+    def start(self, degree: int, *copies: int) -> Tensor:
+        if self.init == "random":
+            return random_weights(*copies, degree + 1)
+        return pagerank_weights(self.alpha, degree).repeat(*copies, 1)
+
+
+class PolynomialModel(Model):
+    """A subclass sets `gamma`, as a parameter or as a buffer, or works out its `coefficients` otherwise."""
+
+    settings: PolynomialSettings
+    ends_in_filter = True
+    operator: ClassVar[Operator] = "gcn"
+    basis: ClassVar[Recurrence] = POWERS
+    gamma: Tensor
+
+    def __init__(self, problem: Problem, settings: PolynomialSettings) -> None:
+        super().__init__(problem, settings)
+        self.mlp = encoder(problem.x.shape[1], settings.hidden, problem.classes, settings.dropout)
+
+    @property
+    def noisy(self) -> bool:
+        return self.settings.dropout > 0 or self.settings.filter_dropout > 0
+
+    def coefficients(self) -> Tensor:
+        """(order + 1,), in `basis`."""
+        return self.gamma
+
+    def forward(self, features: Features) -> Filtered:
+        return self._filtered(self.mlp(features))
+
+    def _filtered(self, z0: Tensor, bias: Tensor | None = None) -> Filtered:
+        signal = dropout(z0, self.settings.filter_dropout, self.training)
+        term = PolynomialTerm(signal, self.coefficients(), self.problem.operator(self.operator), self.basis)
+        return Filtered(polynomial=term, bias=bias)
+
+    def response(self, values: np.ndarray) -> Response:
+        h = self.coefficients().numpy(force=True) @ self.basis.at(values, self.settings.order)
+        return Response(self.operator, {"polynomial": h})
+
+    def _with_filter_rate(self, rate: float | None) -> list[Optimizer]:
+        """For learned coefficients, which get no weight decay."""
+        s, gamma = self.settings, self.parameters(recurse=False)
+        return [Adam([(self.mlp.parameters(), s.lr, s.weight_decay), (gamma, rate or s.lr, 0.0)])]

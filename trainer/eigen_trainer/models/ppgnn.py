@@ -1,0 +1,141 @@
+"""PP-GNN (Lingam et al., "A Piece-wise Polynomial Filtering Approach for Graph Neural Networks").
+
+Equation 9, with powers from j = 0 and Z₀ = MLP(X):
+
+    Z = η_l Σ_top bins U h(Λ) UᵀZ₀ + η_h Σ_bottom bins U h(Λ) UᵀZ₀ + η_gpr Σ_j γ_j Ã^j Z₀
+
+The variants of Table 4 leave terms out, and that of Table 8 has one linear layer for the MLP.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from eigen_storage.records.spectrum import SIDES, Side
+from eigen_trainer.config.settings import FRACTION, NON_NEGATIVE, ORDER, RATE, LinearSettings, setting, whole
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.models.base import COMMON_SPACE, LINEAR_SPACE, Filtered, Model, Response
+from eigen_trainer.models.piecewise import Pieces
+from eigen_trainer.models.polynomial import LearnedSettings
+from eigen_trainer.ops.filters.polynomial import POWERS, PolynomialTerm
+from eigen_trainer.ops.filters.spectral import SpectralTerm
+from eigen_trainer.ops.layers import Features, dropout, encoder
+from eigen_trainer.ops.optimizers import Adam, Group, Optimizer
+
+BINS_SPACE = {"k": [256, 1024], "bins": [2, 4, 5], "degree": [2, 4, 6]}
+FILTER_SPACE = BINS_SPACE | {"eta_gpr": {"low": 0.0, "high": 1.0}}
+
+
+@dataclass(frozen=True)
+class BinSettings(LearnedSettings):
+    bins: int = setting(4, whole(1, 256))
+    degree: int = setting(4, whole(0, 32))
+    knot_penalty: float = setting(0.0, NON_NEGATIVE, switch=True)
+
+    def eta(self, side: Side) -> float:
+        return 1.0
+
+
+@dataclass(frozen=True)
+class GPRBinSettings(BinSettings):
+    order: int = setting(10, ORDER)
+    eta_gpr: float = setting(0.5, FRACTION)
+    gpr_dropout: float = setting(0.0, RATE)
+
+    def eta(self, side: Side) -> float:
+        return 1 - self.eta_gpr
+
+
+@dataclass(frozen=True)
+class PPGNNSettings(GPRBinSettings):
+    eta_low: float | None = setting(None, FRACTION)
+    eta_high: float | None = setting(None, FRACTION)
+
+    def eta(self, side: Side) -> float:
+        own = self.eta_low if side == "top" else self.eta_high
+        return super().eta(side) if own is None else own
+
+
+@dataclass(frozen=True)
+class LinearPPGNNSettings(LinearSettings, PPGNNSettings):
+    pass
+
+
+class PPGNN(Model):
+    """The GPR term is there if the settings are."""
+
+    settings: BinSettings
+    settings_type: ClassVar[type[BinSettings]] = PPGNNSettings
+    space = COMMON_SPACE | FILTER_SPACE
+    spectral = ends_in_filter = True
+    sides: ClassVar[tuple[Side, ...]] = SIDES
+    columns: Tensor
+
+    def __init__(self, problem: Problem, settings: BinSettings) -> None:
+        super().__init__(problem, settings)
+        s, bands = settings, dict(zip(SIDES, problem.bands(settings.k), strict=True))
+        self.mlp = self._layers()
+        start = s.start(s.degree, len(self.sides), s.bins)
+        self.pieces = Pieces([bands[side] for side in self.sides], list(map(s.eta, self.sides)), start)
+        if isinstance(s, GPRBinSettings):
+            self.gamma = nn.Parameter(s.start(s.order))
+        self.register_buffer("columns", torch.from_numpy(self.pieces.columns), persistent=False)
+        self._reach = problem.layout.reach(self.pieces.columns[self.pieces.powers.any(0).numpy()])
+
+    def _layers(self) -> nn.Module:
+        s = self.settings
+        return encoder(self.problem.x.shape[1], s.hidden, self.problem.classes, s.dropout)
+
+    def forward(self, features: Features) -> Tensor | Filtered:
+        return self._filtered(self.mlp(features))
+
+    def _filtered(self, z0: Tensor) -> Filtered:
+        s, h = self.settings, self.pieces()
+        response = h.new_zeros(self.problem.layout.columns).scatter_(0, self.columns, h)
+        bins = SpectralTerm(z0, response, self._reach)
+        if not isinstance(s, GPRBinSettings):
+            return Filtered(bins)
+        operator = self.problem.operator(self.problem.store.spectrum.operator)
+        signal = dropout(z0, s.gpr_dropout, self.training)
+        return Filtered(bins, PolynomialTerm(signal, s.eta_gpr * self.gamma, operator))
+
+    def penalty(self) -> Tensor | None:
+        weight = self.settings.knot_penalty
+        return weight * self.pieces.roughness() if weight else None
+
+    def response(self, values: np.ndarray) -> Response:
+        s, (bins, edges) = self.settings, self.pieces.at(values)
+        parts = {"bins": bins}
+        if isinstance(s, GPRBinSettings):
+            parts["GPR"] = s.eta_gpr * self.gamma.numpy(force=True) @ POWERS.at(values, s.order)
+        return Response(self.problem.store.spectrum.operator, parts, edges)
+
+    def optimizers(self) -> list[Optimizer]:
+        return [Adam(self._groups())]
+
+    def _groups(self) -> list[Group]:
+        s, filters = self.settings, [self.pieces.gamma, *self.parameters(recurse=False)]
+        return [(self.mlp.parameters(), s.lr, s.weight_decay), (filters, s.filter_lr or s.lr, 0.0)]
+
+
+class Low(PPGNN):
+    settings_type, space, sides = BinSettings, COMMON_SPACE | BINS_SPACE, ("top",)
+
+
+class High(PPGNN):
+    settings_type, space, sides = BinSettings, COMMON_SPACE | BINS_SPACE, ("bottom",)
+
+
+class GPRLow(PPGNN):
+    settings_type, sides = GPRBinSettings, ("top",)
+
+
+class GPRHigh(PPGNN):
+    settings_type, sides = GPRBinSettings, ("bottom",)
+
+
+class LinearPPGNN(PPGNN):
+    settings_type, space = LinearPPGNNSettings, LINEAR_SPACE | FILTER_SPACE

@@ -1,0 +1,1 @@
+"""A run: its folder, checkpoints, results and predictions."""

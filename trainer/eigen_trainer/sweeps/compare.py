@@ -1,0 +1,153 @@
+"""Several models on the same splits: a run or a sweep for each, ranked by validation score."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from eigen_storage.errors import EigenError, InputError
+from eigen_storage.store import Store
+from eigen_storage.system.files.outputs import write_json
+from eigen_trainer.config import presets
+from eigen_trainer.config.configuration import FORMAT_VERSION, Config, read_table
+from eigen_trainer.config.settings import refuse_unknown
+from eigen_trainer.data.checks import check_k, data_fingerprint, trainable_splits
+from eigen_trainer.data.stores import with_splits
+from eigen_trainer.models import MODELS, model_name, model_type
+from eigen_trainer.runs import folders
+from eigen_trainer.runs.results import RunResult, spread
+from eigen_trainer.runs.run import run
+from eigen_trainer.sweeps.resources import Resources
+from eigen_trainer.sweeps.sweep import Search, sweep
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One model's result, or why it has none."""
+
+    model: str
+    settings: str
+    """Where they come from, in words."""
+    result: RunResult | None
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    out: Path
+    entries: tuple[Contender, ...]
+    """The best on validation first, and those that failed last."""
+
+    def table(self) -> dict[str, Any]:
+        """For JSON. Each `run` is a folder within `out`; the outer one is the winner's."""
+        rows = []
+        for entry in self.entries:
+            row: dict[str, Any] = {"model": entry.model, "settings": entry.settings, "failure": entry.failure}
+            if entry.result and entry.result.out:
+                row |= entry.result.table() | {"run": str(entry.result.out.relative_to(self.out))}
+            rows.append(row)
+        best = {"best": rows[0]["model"], "run": rows[0]["run"]}
+        return {"format_version": FORMAT_VERSION, "out": str(self.out), **best, "models": rows}
+
+    def __str__(self) -> str:
+        best = self.entries[0].result
+        assert best is not None
+        name = max(len("model"), *(len(entry.model) for entry in self.entries))
+        origin = max(len(entry.settings) for entry in self.entries)
+
+        def line(model: str, settings: str, rest: str) -> str:
+            return f"{model:<{name}}  {settings:<{origin}}  {rest}"
+
+        lines = [
+            f"Models {best.subject}, the best on validation first",
+            line("model", "settings", f"{'val':>14}  {'test':>14}  {'epochs':>8}  {'seconds':>7}"),
+        ]
+        for entry in self.entries:
+            rest = f"failed: {entry.failure}"
+            if r := entry.result:
+                rest = f"{spread(r.val_mean, r.val_std):>14}  {spread(r.test_mean, r.test_std):>14}  "
+                rest += f"{r.epochs:>8,}  {r.train_seconds:>7.1f}"
+                rest += f"  {r.failed} of {len(r.fits)} fits diverged" if r.failed else ""
+            lines.append(line(entry.model, entry.settings, rest))
+        return "\n".join([*lines, f"Written to {self.out}"])
+
+
+def compare(
+    store: Store,
+    models: Sequence[str],
+    common: Config,
+    *,
+    preset: str | None = None,
+    trials: int | None = None,
+    resources: Resources,
+    out: Path | None = None,
+) -> Comparison:
+    """Each model takes those of the `common` settings that it has, over its preset or its `trials` trials.
+
+    `["all"]` stands for every model. What `out` already holds is kept, so a later call may add
+    models or trials.
+    """
+    if preset and trials:
+        raise InputError("A preset leaves nothing to search. Pass `preset` or `trials`, not both.")
+    models = list(MODELS) if list(models) == ["all"] else list(map(model_name, models))
+    store = with_splits(store, common.split_protocol)
+    common = replace(common, splits=trainable_splits(store, common.splits))
+    plans = {model: _plan(model, common, preset, trials) for model in models}
+    refuse_unknown("setting", common.settings, {name for model in models for name in _setting_names(model)})
+    check_k(store, common.settings.get("k") or 0)
+    placement = resources.placement()
+    job = {
+        "kind": "comparison",
+        "data": data_fingerprint(store),
+        "configuration": folders.digest(common.identity()),
+        "tuning": "trials" if trials else preset,
+    }
+    name = folders.folder_name(store.graph.name, folders.digest(job))
+    with folders.claim(out or Path("comparisons", name), job) as folder:
+        entries = []
+        for number, (model, (config, origin)) in enumerate(plans.items(), 1):
+            log.info(f"Model {number} of {len(plans)}: {model}")
+            try:
+                if trials:
+                    result = sweep(store, config, Search(trials), resources, folder / model).best
+                else:
+                    result = run(store, config, placement, folder / model)
+                entries.append(Contender(model, origin, result))
+            except (EigenError, MemoryError, RuntimeError) as error:  # the last is torch out of memory too
+                failure = str(error).partition("\n")[0] or "Out of memory."
+                log.warning(f"{model} failed: {failure}")
+                entries.append(Contender(model, origin, None, failure))
+        if all(entry.failure for entry in entries):
+            raise InputError(f"Every model failed. For {entries[0].model}: {entries[0].failure}")
+        entries += [entry for entry in _earlier(folder) if entry.model not in plans]
+        entries.sort(key=lambda entry: (-entry.result.val_mean if entry.result else 1, entry.model))
+        comparison = Comparison(folder, tuple(entries))
+        write_json(folder / folders.RESULT, comparison.table())
+        return comparison
+
+
+def _earlier(folder: Path) -> list[Contender]:
+    """The models that other commands have finished here."""
+    rows = read_table(path).get("models", []) if (path := folder / folders.RESULT).exists() else []
+    return [
+        Contender(row["model"], row["settings"], RunResult.read(folder / row["run"] / folders.RESULT))
+        for row in rows
+        if "run" in row and (folder / row["run"] / folders.RESULT).exists()
+    ]
+
+
+def _plan(model: str, common: Config, preset: str | None, trials: int | None) -> tuple[Config, str]:
+    """A model's configuration, and where its settings come from."""
+    own = {name: value for name, value in common.settings.items() if name in _setting_names(model)}
+    model_type(model).settings_type.parse(own)  # a bad value is the user's mistake, and not the model's
+    config = replace(common, model=model, settings=own)
+    if preset and (found := presets.find(preset, model, common.split_protocol)):
+        return found.beneath(config), f"preset {preset}"
+    return config, f"best of {trials}" if trials else "defaults"
+
+
+def _setting_names(model: str) -> list[str]:
+    return [each.name for each in fields(model_type(model).settings_type)]

@@ -1,0 +1,168 @@
+"""A sweep: search on validation scores, then run the best configuration, which reads the test labels once."""
+
+import logging
+import time
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.trial import TrialState
+
+from eigen_storage.errors import InputError
+from eigen_storage.store import Store
+from eigen_storage.system.files.outputs import write_json
+from eigen_trainer.config.configuration import Config
+from eigen_trainer.data.checks import data_fingerprint
+from eigen_trainer.data.problem import Problem
+from eigen_trainer.data.stores import with_splits
+from eigen_trainer.fitting.planning import complete, fit_specs
+from eigen_trainer.runs import folders
+from eigen_trainer.runs.results import RunResult
+from eigen_trainer.runs.run import run_on
+from eigen_trainer.runs.tables import write_table
+from eigen_trainer.sweeps import backends
+from eigen_trainer.sweeps.coordinator import coordinate
+from eigen_trainer.sweeps.resources import Resources
+from eigen_trainer.sweeps.space import first_trial, largest_k, search_space
+from eigen_trainer.sweeps.study import Study
+from eigen_trainer.sweeps.workers import start_workers
+
+log = logging.getLogger(__name__)
+
+FITS_TOGETHER = {"cpu": 10, "cuda": 50}
+STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
+
+
+@dataclass(frozen=True)
+class Search:
+    trials: int = 20
+    """For each study: there is one, or with `per_split` one for each split."""
+    space: dict[str, Any] | None = None
+    """As in a --space file. None is the model's own."""
+    per_split: bool = False
+    prune: bool = True
+    together: int | None = None
+    database: str | None = field(default=None, repr=False)
+    """A URL, which may hold a password."""
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    out: Path
+    per_split: bool
+    trials: dict[str, int]
+    """How many ended in each state."""
+    search_seconds: float
+    """Of this command alone."""
+    best: RunResult
+
+    def table(self) -> dict[str, Any]:
+        assert self.best.out is not None
+        return self.best.table() | {
+            "out": str(self.out),
+            "run": str(self.best.out.relative_to(self.out)),
+            "config": str(self.out / "best.json"),
+            "protocol": "per-split" if self.per_split else "shared",
+            "trials": self.trials,
+            "search_seconds": self.search_seconds,
+        }
+
+    def __str__(self) -> str:
+        counts = ", ".join(f"{count} {state}" for state, count in self.trials.items())
+        protocol = "a configuration for each split" if self.per_split else "one configuration for all splits"
+        return f"{self.best}\nTrials: {counts}. The best, {protocol}, is {self.out / 'best.json'}"
+
+
+def sweep(
+    store: Store, config: Config, search: Search, resources: Resources, out: Path | None
+) -> SweepResult:
+    """Settings in `config` are not searched. A sweep that `out` already holds goes on to `search.trials`."""
+    store = with_splits(store, config.split_protocol)
+    space = search_space(store, config, search.space)
+    config = complete(store, config)
+    fit_specs(store, config)  # refuses a bad k or metric before anything is written
+    problem = Problem(store, resources.placement(), largest_k(store, config, space))
+    device = problem.placement.device.type
+    job = {
+        "kind": "sweep",
+        "data": data_fingerprint(store),
+        "configuration": folders.digest(config.identity()),
+        "space": {name: repr(each) for name, each in space.items()},
+        "protocol": "per-split" if search.per_split else "shared",
+    }
+    # The same command gives the same name on every host, and so joins the same study.
+    name = folders.folder_name(store.graph.name, config.model, folders.digest(job))
+    parts = {
+        f"{name}-split-{s}": replace(config, splits=[s]) for s in config.splits or () if search.per_split
+    }
+    parts = parts or {name: config}
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    with ExitStack() as stack:
+        database = stack.enter_context(backends.database(search.database)) if search.database else None
+        job["storage"] = "database" if database else "journal"
+        folder = stack.enter_context(folders.claim(out or Path("sweeps", name), job))
+        storage = database or backends.journal(folder)
+        studies = [Study(storage, name, part, space, search.trials) for name, part in parts.items()]
+        for study in studies if search.space is None else ():
+            study.start_from(first_trial(config, space))
+        started = time.monotonic()
+        if unfinished := sum(study.unfinished for study in studies):
+            log.info(f"Running {unfinished} of {search.trials * len(studies)} trials into {folder}.")
+            together = search.together or _together(studies, device)
+            with start_workers(problem, resources) as workers:
+                coordinate(store, studies, workers, together, search.prune)
+        seconds = time.monotonic() - started
+
+        _write_trials(studies, folder / "trials.csv")
+        best = _best_config(config, studies, search.per_split)
+        write_json(folder / "best.json", best.table())
+        final = folder / f"best-{folders.digest(best.identity() | {'device': device})}"
+        states = Counter(trial.state for study in studies for trial in study.trials())
+        counts = {word: states[state] for state, word in STATES.items()}
+        result = SweepResult(folder, search.per_split, counts, seconds, run_on(problem, best, final))
+        write_json(folder / folders.RESULT, result.table())
+        return result
+
+
+def _together(studies: list[Study], device: str) -> int:
+    """Enough trials to fill a batch, but at least five rounds, so that the sampler and pruner can learn."""
+    config = studies[0].config
+    enough = FITS_TOGETHER[device] // (len(config.splits or ()) * config.repeats)
+    return max(1, min(enough, len(studies) * max(1, studies[0].total // 5)))
+
+
+def _best_settings(study: Study) -> dict[str, Any]:
+    if (best := study.best()) is None:
+        failure = study.trials()[0].user_attrs.get("failure")
+        raise InputError(f"Every trial on {study.splits} failed. In the first, {failure}")
+    return best.params
+
+
+def _best_config(config: Config, studies: list[Study], per_split: bool) -> Config:
+    if not per_split:
+        return config.overridden(_best_settings(studies[0]))
+    pairs = zip(config.splits or (), studies, strict=True)
+    return replace(config, per_split={str(split): _best_settings(study) for split, study in pairs})
+
+
+def _write_trials(studies: list[Study], path: Path) -> None:
+    import pyarrow as pa
+
+    rows = [
+        {
+            "study": study.splits,
+            "trial": trial.number,
+            "state": STATES[trial.state],
+            "val_score": trial.value,
+            **trial.params,
+            "epochs_run": trial.user_attrs.get("epochs"),
+            "failure": trial.user_attrs.get("failure"),
+        }
+        for study in studies
+        for trial in study.trials()
+    ]
+    write_table(pa.Table.from_pylist(rows), path)
