@@ -14,8 +14,8 @@ from eigen_trainer.data.bands import bands
 from eigen_trainer.models.piecewise import Pieces
 from eigen_trainer.models.ppgnn import BinSettings
 from eigen_trainer.ops.filters.clenshaw import ClenshawLayers
-from eigen_trainer.ops.filters.sparse import Sparse
 from eigen_trainer.ops.placement import Placement
+from eigen_trainer.ops.sparse import Sparse
 
 __all__ = ["ClenshawConv", "PiecewiseFilter"]
 

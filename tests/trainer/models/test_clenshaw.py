@@ -16,8 +16,8 @@ from eigen_trainer.models import clenshaw
 from eigen_trainer.models.clenshaw import ClenshawSettings
 from eigen_trainer.ops.filters.clenshaw import ClenshawLayers
 from eigen_trainer.ops.filters.polynomial import CHEBYSHEV, POWERS
-from eigen_trainer.ops.filters.sparse import Sparse
 from eigen_trainer.ops.placement import Placement
+from eigen_trainer.ops.sparse import Sparse
 from tests.trainer.equations import chebyshev_series, expected_logits, gcn_operator, shaken
 
 CPU = Placement.named("cpu")

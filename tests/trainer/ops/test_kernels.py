@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eigen_trainer.ops.filters.polynomial import CHEBYSHEV, POWERS, PolynomialTerm, polynomial
-from eigen_trainer.ops.filters.sparse import Sparse
 from eigen_trainer.ops.kernels import series, tall
 from eigen_trainer.ops.layers import MLP, dropout
 from eigen_trainer.ops.placement import Placement
+from eigen_trainer.ops.sparse import Sparse
 
 seeds = st.integers(0, 2**32 - 1)
 

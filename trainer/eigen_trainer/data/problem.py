@@ -10,8 +10,8 @@ from eigen_storage.store import Store
 from eigen_trainer.data.bands import Band, bands
 from eigen_trainer.data.features import FeatureMatrix, filled, node_features
 from eigen_trainer.ops.filters.basis import Basis, StoredBasis, place
-from eigen_trainer.ops.filters.sparse import Sparse
 from eigen_trainer.ops.placement import Placement
+from eigen_trainer.ops.sparse import Sparse
 
 SPARSE_BELOW = 0.25
 """The share of non-zeros under which a sparse product beats a dense one."""

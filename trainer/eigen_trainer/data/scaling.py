@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from eigen_trainer.data.features import FeatureMatrix, filled
 from eigen_trainer.data.problem import SPARSE_BELOW, Problem
-from eigen_trainer.ops.filters.sparse import Sparse
 from eigen_trainer.ops.layers import Features
+from eigen_trainer.ops.sparse import Sparse
 
 FEWEST_WORDS = 100
 

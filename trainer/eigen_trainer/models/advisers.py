@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.scaling import unit_rows
-from eigen_trainer.ops.filters.sparse import Sparse
 from eigen_trainer.ops.layers import Features, Linear, affine, starting_weight
+from eigen_trainer.ops.sparse import Sparse
 
 BUMPS = 24
 

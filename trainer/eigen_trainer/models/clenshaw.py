@@ -16,9 +16,9 @@ from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import Footprint, Model, Response
 from eigen_trainer.ops.filters.clenshaw import ClenshawLayers, ClenshawSeries
 from eigen_trainer.ops.filters.polynomial import CHEBYSHEV, POWERS, Recurrence
-from eigen_trainer.ops.filters.sparse import Sparse
 from eigen_trainer.ops.layers import Features, Linear, dropout
 from eigen_trainer.ops.optimizers import SGD, Adam, Optimizer
+from eigen_trainer.ops.sparse import Sparse
 
 CROWDED = 40
 """The mean degree from which the layers wait for their neighbours' states, and gain from a better order."""

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from eigen_trainer.ops import kernels
-from eigen_trainer.ops.filters.sparse import Sparse
 from eigen_trainer.ops.kernels import masking, perceptron
 from eigen_trainer.ops.kernels.masking import Mask
+from eigen_trainer.ops.sparse import Sparse
 
 Features = Tensor | Sparse
 

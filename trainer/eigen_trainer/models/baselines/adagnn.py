@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from eigen_trainer.config.settings import Settings, setting, whole
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
-from eigen_trainer.ops.filters.sparse import Sparse
 from eigen_trainer.ops.layers import Features, affine, dropout, starting_weight
+from eigen_trainer.ops.sparse import Sparse
 
 
 @dataclass(frozen=True)

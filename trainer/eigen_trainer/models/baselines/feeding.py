@@ -15,8 +15,8 @@ from torch.nn import functional
 
 from eigen_storage.records.graph import Operator
 from eigen_trainer.data.problem import Problem
-from eigen_trainer.ops.filters.sparse import Sparse
 from eigen_trainer.ops.layers import Features, affine, drop_features
+from eigen_trainer.ops.sparse import Sparse
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,9 +13,9 @@ from eigen_storage.records.graph import Graph
 from eigen_trainer.config.settings import Settings, setting, whole
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
-from eigen_trainer.ops.filters.sparse import Sparse
 from eigen_trainer.ops.layers import Features, Linear
 from eigen_trainer.ops.placement import Placement
+from eigen_trainer.ops.sparse import Sparse
 
 SAMPLE = 512
 """Rows from which the size of A₂ is estimated."""

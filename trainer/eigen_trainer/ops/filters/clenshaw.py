@@ -10,10 +10,10 @@ from torch.autograd.function import once_differentiable
 
 from eigen_trainer.ops import kernels
 from eigen_trainer.ops.filters.polynomial import CHEBYSHEV, PolynomialTerm, Recurrence, polynomial
-from eigen_trainer.ops.filters.sparse import Sparse
 from eigen_trainer.ops.kernels import clenshaw
 from eigen_trainer.ops.kernels.masking import Mask
 from eigen_trainer.ops.layers import dropout, starting_weight
+from eigen_trainer.ops.sparse import Sparse
 
 
 class ClenshawSeries(nn.Module):

@@ -12,8 +12,8 @@ from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
 from eigen_trainer.ops import kernels
-from eigen_trainer.ops.filters.sparse import Sparse
 from eigen_trainer.ops.kernels.series import series
+from eigen_trainer.ops.sparse import Sparse
 
 
 class Recurrence(NamedTuple):
