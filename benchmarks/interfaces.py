@@ -41,7 +41,7 @@ TRAINING = "--store {store} --splits 0,1 --epochs 20"
 
 
 @dataclass
-class Case:
+class TimedCall:
     """A graph, and what entries need of it. Each is made when it is first asked for, outside any timing."""
 
     name: str
@@ -93,12 +93,12 @@ class Case:
         return path
 
 
-Entry = Callable[[Case], Callable[[], object]]
+Entry = Callable[[TimedCall], Callable[[], object]]
 """Prepares a case, and returns what is to be timed."""
 
 
 def command(line: str) -> Entry:
-    def prepare(case: Case) -> Callable[[], object]:
+    def prepare(case: TimedCall) -> Callable[[], object]:
         program, *words = (word.format_map(case) for word in line.split())
         settings = os.environ | {"EIGEN_DATA_ROOT": str(case.data_root or "")}
         arguments = [Path(sys.executable).with_name(program), *words]
@@ -110,22 +110,22 @@ def command(line: str) -> Entry:
 
 
 def call(entry: Entry) -> Entry:
-    def prepare(case: Case) -> Callable[[], object]:
+    def prepare(case: TimedCall) -> Callable[[], object]:
         (timed := entry(case))()
         return timed
 
     return prepare
 
 
-def eigenpairs_of(kind: Callable[[Case], Any], **options: Any) -> Entry:
+def eigenpairs_of(kind: Callable[[TimedCall], Any], **options: Any) -> Entry:
     return call(lambda case: partial(eigen_service.eigenpairs, kind(case), case.k, cache=False, **options))
 
 
-def transform(make: Callable[[Case], Any]) -> Entry:
+def transform(make: Callable[[TimedCall], Any]) -> Entry:
     return call(lambda case: partial(make(case), as_data(case.graph)))
 
 
-def forward_and_backward(module: torch.nn.Module, case: Case, *more: Any) -> Callable[[], object]:
+def forward_and_backward(module: torch.nn.Module, case: TimedCall, *more: Any) -> Callable[[], object]:
     x = torch.randn(case.graph.nodes, CHANNELS, requires_grad=True)
     return lambda: module(x, *more).sum().backward()
 
@@ -203,7 +203,7 @@ def main(patterns: tuple[str, ...], data_root: Path | None) -> None:
     click.echo(f"| Entry | {' | '.join(f'{name}, k={k} (s)' for name, k in GRAPHS.items())} |\n|---|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         cases = [
-            Case(name, k, Path(folder), data_root and data_root.absolute()) for name, k in GRAPHS.items()
+            TimedCall(name, k, Path(folder), data_root and data_root.absolute()) for name, k in GRAPHS.items()
         ]
         for name, entry in ENTRIES.items():
             if not patterns or any(pattern in name for pattern in patterns):

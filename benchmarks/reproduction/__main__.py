@@ -102,7 +102,7 @@ def _work(file: Path, options: dict[str, Any]) -> int:
     if not (cells := selected(options["table"], **wanted)):
         raise click.UsageError("No table has such a cell. Select less narrowly, or name its --dataset.")
 
-    from benchmarks.reproduction.running import Site, run_cells
+    from benchmarks.reproduction.running import Testbed, run_cells
     from eigen_trainer.sweeps.resources import Resources
 
     budget = records.Budget(
@@ -110,7 +110,7 @@ def _work(file: Path, options: dict[str, Any]) -> int:
     )
     work, resources = options["work"], Resources(options["device"], jobs=options["jobs"])
     resources.placement()  # refuses a bad --device once, and not for every cell
-    site = Site(file, work, options["stores"] or work / "stores", options["data_root"], resources)
+    site = Testbed(file, work, options["stores"] or work / "stores", options["data_root"], resources)
     failures = 0
     for record in run_cells(cells, budget, site):
         failures += record is None

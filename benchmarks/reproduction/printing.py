@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from benchmarks.reproduction.records import COMMAND, Record
-from benchmarks.reproduction.tables import ON_REQUEST, Cell, Row, Table
+from benchmarks.reproduction.tables import ON_REQUEST, Cell, PaperTable, TableRow
 from eigen_trainer.runs.results import spread
 
 WIDEST = 8
@@ -12,10 +12,10 @@ SETTINGS = {"paper": "the authors' settings", "preset": "the preset", "defaults"
 SPLITS = {"published": "the data set's splits", "balanced": "our class-balanced 60/20/20 splits"}
 
 
-def markdown(table: Table, results: Mapping[Cell, Record]) -> str:
+def markdown(table: PaperTable, results: Mapping[Cell, Record]) -> str:
     marks: dict[str, int] = {}
 
-    def entry(row: Row, dataset: str) -> str:
+    def entry(row: TableRow, dataset: str) -> str:
         theirs = table.published.get(row.name, {}).get(dataset)
         if (cell := table.cell(row, dataset)) is None:
             ours = "quoted"
@@ -57,7 +57,7 @@ def protocol(record: Record) -> str:
     return "; ".join(filter(None, parts))
 
 
-def _heading(row: Row) -> str:
+def _heading(row: TableRow) -> str:
     if row.model is None or row.settings == "preset":
         return row.name
     return f"{row.name}, `{row.model}`" + (f", {SETTINGS[row.settings]}" if row.settings in SETTINGS else "")
@@ -70,13 +70,13 @@ def _score(record: Record) -> str:
     return spread(result["test_mean"], result["test_std"]) + which + lost
 
 
-def _unequal(table: Table, results: Mapping[Cell, Record]) -> str:
+def _unequal(table: PaperTable, results: Mapping[Cell, Record]) -> str:
     tuned = [results[cell] for cell in table.cells if cell in results and cell.settings == "tuned"]
     mixed = [name for name in table.datasets if len({r.budget for r in tuned if r.cell.dataset == name}) > 1]
     return f"**The models had unequal tuning budgets on {', '.join(mixed)}.**" if mixed else ""
 
 
-def _missing(table: Table, results: Mapping[Cell, Record]) -> str:
+def _missing(table: PaperTable, results: Mapping[Cell, Record]) -> str:
     cells = [cell for cell in table.cells if cell not in results]
     lacking = {cell.dataset for cell in cells}
     command = f"{COMMAND} --table {table.name}"

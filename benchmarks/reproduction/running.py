@@ -33,7 +33,7 @@ KEPT = ("metric", "val_mean", "val_std", "test_mean", "test_std", "epochs", "fai
 
 
 @dataclass(frozen=True)
-class Site:
+class Testbed:
     """Where the work is done."""
 
     records: Path
@@ -43,7 +43,7 @@ class Site:
     resources: Resources
 
 
-def run_cells(cells: Sequence[Cell], budget: Budget, site: Site) -> Iterator[Record | None]:
+def run_cells(cells: Sequence[Cell], budget: Budget, site: Testbed) -> Iterator[Record | None]:
     """Yields each new record once it is on disk, and None for a cell that failed. The others go on."""
     for number, cell in enumerate(cells, 1):
         title = f"[{number}/{len(cells)}] {cell.dataset}/{cell.split_protocol}: {cell.model}, {cell.settings}"
@@ -56,7 +56,7 @@ def run_cells(cells: Sequence[Cell], budget: Budget, site: Site) -> Iterator[Rec
             yield None
 
 
-def _run_cell(cell: Cell, budget: Budget, site: Site, title: str) -> Record | None:
+def _run_cell(cell: Cell, budget: Budget, site: Testbed, title: str) -> Record | None:
     """None if it has been run, or waits for a preset."""
     if (config := _config(cell, budget)) is None:
         log.info(f"{title} has no preset to run.")
@@ -123,7 +123,7 @@ def _test(store: Store, config: Config, resources: Resources, folder: Path, swep
     return {name: table[name] for name in KEPT}
 
 
-def _store(dataset: str, site: Site) -> Store:
+def _store(dataset: str, site: Testbed) -> Store:
     if not (path := site.stores / f"{dataset}.zarr").exists():
         command = ["compute", "--dataset", dataset, "--k", K, "--out", path]
         command += ["--data-root", site.data_root] if site.data_root else []

@@ -32,7 +32,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     name: str
     """As in the file of published figures."""
     model: str | None
@@ -42,16 +42,16 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class PaperTable:
     name: str
     title: str
     datasets: tuple[str, ...]
-    rows: tuple[Row, ...]
+    rows: tuple[TableRow, ...]
     note: str
     balanced: tuple[str, ...] = ()
     """The data sets that take the poster's splits."""
 
-    def cell(self, row: Row, dataset: str) -> Cell | None:
+    def cell(self, row: TableRow, dataset: str) -> Cell | None:
         protocol = "balanced" if dataset in self.balanced else "published"
         return Cell(dataset, protocol, row.model, row.settings, row.fixed) if row.model else None
 
@@ -70,45 +70,45 @@ class Table:
 ROWS = {
     row.name: row
     for row in (
-        Row("LR", "lr"),
-        Row("MLP", "mlp"),
-        Row("SGC", "sgc"),
-        Row("GCN", "gcn"),
-        Row("SuperGAT", "supergat"),
-        Row("Geom-GCN", None),
-        Row("H2GCN", "h2gcn"),
-        Row("TDGNN", None),
-        Row("GFIR (unconstrained)", "gfir", fixed=(("dropout", 0.0), ("weight_decay", 0.0))),
-        Row("GFIR (constrained)", "gfir"),
-        Row("FAGCN", "fagcn"),
-        Row("APPNP", "appnp"),
-        Row("LGC", "lgc"),
-        Row("GPR-GNN", "gprgnn"),
-        Row("AdaGNN", "adagnn"),
-        Row("BernNet", "bernnet"),
-        Row("ARMA", "arma"),
-        Row("UFG", None),
-        Row("GCNII", "gcnii"),
-        Row("MixHop", "mixhop"),
-        Row("GCN+JK", "gcn-jk"),
-        Row("ClenshawGCN", "clenshaw"),
-        Row("ClenshawGCN (-Act)", "clenshaw-no-act"),
-        Row("ClenshawGCN (-Act-W)", "clenshaw-no-act-no-w"),
-        Row("PP-GNN", "ppgnn"),
-        Row("PP-GNN+ (ours)", "ppgnn-plus"),
-        Row("PP-GNN (Low)", "ppgnn-low"),
-        Row("PP-GNN (High)", "ppgnn-high"),
-        Row("PP-GNN (GPR+Low)", "ppgnn-gpr-low"),
-        Row("PP-GNN (GPR+High)", "ppgnn-gpr-high"),
+        TableRow("LR", "lr"),
+        TableRow("MLP", "mlp"),
+        TableRow("SGC", "sgc"),
+        TableRow("GCN", "gcn"),
+        TableRow("SuperGAT", "supergat"),
+        TableRow("Geom-GCN", None),
+        TableRow("H2GCN", "h2gcn"),
+        TableRow("TDGNN", None),
+        TableRow("GFIR (unconstrained)", "gfir", fixed=(("dropout", 0.0), ("weight_decay", 0.0))),
+        TableRow("GFIR (constrained)", "gfir"),
+        TableRow("FAGCN", "fagcn"),
+        TableRow("APPNP", "appnp"),
+        TableRow("LGC", "lgc"),
+        TableRow("GPR-GNN", "gprgnn"),
+        TableRow("AdaGNN", "adagnn"),
+        TableRow("BernNet", "bernnet"),
+        TableRow("ARMA", "arma"),
+        TableRow("UFG", None),
+        TableRow("GCNII", "gcnii"),
+        TableRow("MixHop", "mixhop"),
+        TableRow("GCN+JK", "gcn-jk"),
+        TableRow("ClenshawGCN", "clenshaw"),
+        TableRow("ClenshawGCN (-Act)", "clenshaw-no-act"),
+        TableRow("ClenshawGCN (-Act-W)", "clenshaw-no-act-no-w"),
+        TableRow("PP-GNN", "ppgnn"),
+        TableRow("PP-GNN+ (ours)", "ppgnn-plus"),
+        TableRow("PP-GNN (Low)", "ppgnn-low"),
+        TableRow("PP-GNN (High)", "ppgnn-high"),
+        TableRow("PP-GNN (GPR+Low)", "ppgnn-gpr-low"),
+        TableRow("PP-GNN (GPR+High)", "ppgnn-gpr-high"),
     )
 }
-AUTHORS_CLENSHAW = Row("ClenshawGCN", "clenshaw", "paper")
+AUTHORS_CLENSHAW = TableRow("ClenshawGCN", "clenshaw", "paper")
 PLUS = ROWS["PP-GNN+ (ours)"]
-PRESET = Row("Our best PP-GNN", PLUS.model, "preset")
-UNTUNED = tuple(Row(name, ROWS[name].model, "defaults") for name in (PLUS.name, "GCN", "MLP"))
+PRESET = TableRow("Our best PP-GNN", PLUS.model, "preset")
+UNTUNED = tuple(TableRow(name, ROWS[name].model, "defaults") for name in (PLUS.name, "GCN", "MLP"))
 
 
-def _rows(names: str) -> tuple[Row, ...]:
+def _rows(names: str) -> tuple[TableRow, ...]:
     return tuple(ROWS[name] for name in names.split(", "))
 
 
@@ -127,7 +127,7 @@ _CORNELL = "The published Cornell is very likely the one from before its correct
 TABLES = {
     table.name: table
     for table in (
-        Table(
+        PaperTable(
             "1",
             "PP-GNN's Table 1: heterophilic graphs",
             ("texas", "wisconsin", "squirrel", "chameleon", "cornell-pre2022"),
@@ -135,7 +135,7 @@ TABLES = {
             f"{_PPGNN} Their Table 9 gives PP-GNN 56.86 on Squirrel and 67.74 on Chameleon, whose features "
             f"they reduced to 500. {_CORNELL} {_LEAK}",
         ),
-        Table(
+        PaperTable(
             "2",
             "PP-GNN's Table 2: homophilic graphs",
             ("cora-full", "wiki-cs", "citeseer", "pubmed", "cora", "computers", "photo"),
@@ -143,24 +143,24 @@ TABLES = {
             f"{_PPGNN} Cora-Full, Computers and Photo have no published splits: both sides draw ten, with 20 "
             "training and 30 validation nodes per class, but not the same ten.",
         ),
-        Table(
+        PaperTable(
             "3",
             "PP-GNN's Table 3: large graphs",
             ("flickr", "ogbn-arxiv"),
             (
                 *(row for row in _BASELINES if row.model != "gfir" and row.name != "Geom-GCN"),
-                *(ROWS["PP-GNN"], Row("PP-GNN", "ppgnn", "paper"), PLUS),
+                *(ROWS["PP-GNN"], TableRow("PP-GNN", "ppgnn", "paper"), PLUS),
             ),
             _PPGNN,
         ),
-        Table(
+        PaperTable(
             "4",
             "PP-GNN's Table 4: its filters, one by one",
             ("squirrel", "chameleon", "citeseer", "cora"),
             _rows("PP-GNN (Low), PP-GNN (High), PP-GNN (GPR+Low), PP-GNN (GPR+High), GPR-GNN, PP-GNN"),
             f"{_PPGNN} Their GPR-GNN row repeats UFG's figures, so those of Tables 1 and 2 are shown.",
         ),
-        Table(
+        PaperTable(
             "poster",
             "The ClenshawGCN poster's comparison",
             _POSTER,
@@ -169,7 +169,7 @@ TABLES = {
             f"Their baselines are from other papers. Nothing here compares with Tables 1 to 4. {_CORNELL}",
             balanced=_POSTER,
         ),
-        Table(
+        PaperTable(
             "ablation",
             "The ClenshawGCN poster's ablation",
             ("squirrel", "chameleon", "pubmed", "penn94"),
@@ -177,7 +177,7 @@ TABLES = {
             "In brackets, Guo and Wei. They do not name Penn94's splits; ours are the five published ones.",
             balanced=_POSTER,
         ),
-        Table(
+        PaperTable(
             "more",
             "Graphs that are in neither paper's tables on these splits",
             (
@@ -192,7 +192,7 @@ TABLES = {
             (*_rows("MLP, GCN, GPR-GNN, BernNet, ClenshawGCN, PP-GNN"), PLUS, PRESET),
             "Minesweeper and Tolokers are scored by ROC AUC. The filtered graphs have no duplicated nodes.",
         ),
-        Table(
+        PaperTable(
             "defaults",
             "Untuned defaults against presets",
             SMALLEST_FIRST,

@@ -4,7 +4,15 @@ from collections.abc import Iterator, Mapping
 from statistics import fmean
 
 from benchmarks.reproduction.records import Record
-from benchmarks.reproduction.tables import AUTHORS_CLENSHAW, PRESET, TABLES, UNTUNED, Cell, Row, Table
+from benchmarks.reproduction.tables import (
+    AUTHORS_CLENSHAW,
+    PRESET,
+    TABLES,
+    UNTUNED,
+    Cell,
+    PaperTable,
+    TableRow,
+)
 
 PRESETS = {
     "chameleon": 74.1,
@@ -22,7 +30,7 @@ DEFAULT_POINTS = 2
 def verdicts(results: Mapping[Cell, Record]) -> Iterator[tuple[str, bool | None]]:
     """Each target with what was measured, and whether it is met: None until enough has been run to say."""
 
-    def scores(table: Table, row: Row) -> dict[str, float]:
+    def scores(table: PaperTable, row: TableRow) -> dict[str, float]:
         found = {name: results.get(table.cell(row, name)) for name in table.datasets}
         whole = {name: r for name, r in found.items() if r and not (r.budget.splits or r.budget.epochs)}
         return {name: 100 * r.result["test_mean"] for name, r in whole.items() if not r.result["failed"]}

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.solvers.contenders import End, Ends, legs
+from benchmarks.solvers.contenders import Ends, PeerEnd, legs
 from benchmarks.solvers.watch import watch
 from eigen_service.solvers.slepc_ranks import ONE_HOST
 
@@ -37,7 +37,7 @@ class Case:
 
     def against(self, ours: Line, contender: str, cap: float) -> Line:
         """Run a contender's legs until the cap. A leg that two peers share is run once."""
-        ends = {side: End(bound, ours[side][0], ours[side][-1]) for side, bound in ours["bounds"].items()}
+        ends = {side: PeerEnd(bound, ours[side][0], ours[side][-1]) for side, bound in ours["bounds"].items()}
         seconds, peak, outcome = 0.0, 0, "complete"
         for method, sides in legs(contender, ends):
             left = cap - seconds

@@ -26,7 +26,7 @@ Answer = dict[str, list[float]]
 WHICH = {"top": "LA", "bottom": "SA"}
 
 
-class End(NamedTuple):
+class PeerEnd(NamedTuple):
     """The residual bound, and the values that turn it into a peer's own kind of tolerance."""
 
     bound: float
@@ -34,7 +34,7 @@ class End(NamedTuple):
     last: float
 
 
-Ends = dict[str, End]
+Ends = dict[str, PeerEnd]
 
 
 def arpack(matrix: sp.csr_array, k: int, ends: Ends, dtype: DTypeLike) -> Answer:
@@ -138,7 +138,7 @@ def main(name: str, folder: Path) -> None:
             ours(Graph(chain), k, solver="block")
         run = partial(ours, graph, task["k"], **OURS[name])
     else:
-        ends = {side: End(*end) for side, end in task["ends"].items()}
+        ends = {side: PeerEnd(*end) for side, end in task["ends"].items()}
         run = partial(PEERS[name], graph.operator("gcn"), task["k"], ends)
         if name == "SLEPc":
             from slepc4py import SLEPc  # noqa: F401  (starts MPI)
