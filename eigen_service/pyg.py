@@ -35,7 +35,8 @@ class AddLaplacianEigenvectorPE(transforms.BaseTransform):
         attr_name: The attribute that gets them. None appends them to `x`.
         is_undirected: Has no effect, since every graph is made undirected.
         tol: The largest residual norm, from 1e-9 up. 0 asks for that tightest one, as it does of ARPACK.
-        merge, cache: As for `eigenpairs`.
+        merge: As for `eigenpairs`.
+        cache: As for `eigenpairs`.
         **arpack: `maxiter`, `ncv` and `v0` have no effect.
     """
 

@@ -11,6 +11,8 @@ from eigen_trainer.config.configuration import FORMAT_VERSION, check_version, re
 
 @dataclass(frozen=True)
 class FitResult:
+    """One split with one seed, scored at its best epoch on validation. Scores are fractions."""
+
     split: int
     seed: int
     epochs: int
@@ -101,7 +103,9 @@ class RunResult:
             ("test", len(self.test_scores), spread(self.test_mean, self.test_std)),
         ):
             if count:
-                lines.append(f"{role:<5}{text}  over {count} of {len(self.fits)} fits")
+                lines.append(
+                    f"{role:<5}{text}  mean ± standard deviation over {count} of {len(self.fits)} fits"
+                )
         where = f" Written to {self.out}" if self.out else ""
         return "\n".join([*lines, f"{self.epochs:,} epochs in {self.train_seconds:.1f} s.{where}"])
 

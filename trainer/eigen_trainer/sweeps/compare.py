@@ -72,7 +72,7 @@ class Comparison:
                 rest += f"{r.epochs:>8,}  {r.train_seconds:>7.1f}"
                 rest += f"  {r.failed} of {len(r.fits)} fits diverged" if r.failed else ""
             lines.append(line(entry.model, entry.settings, rest))
-        return "\n".join([*lines, f"Written to {self.out}"])
+        return "\n".join([*lines, f"Mean ± standard deviation over the fits. Written to {self.out}"])
 
 
 def compare(
