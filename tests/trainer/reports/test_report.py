@@ -76,6 +76,18 @@ def test_overwriting_follows_a_link_and_keeps_the_file_private(trainer, store, c
     assert "read-only" in trainer(command, "run", "--overwrite", fails=True)
 
 
+@pytest.mark.parametrize("models", ["ppgnn-plus", "mlp", "mlp,ppgnn-plus"])
+def test_a_report_says_what_its_figures_are_even_without_the_store(trainer, store, tmp_path, models):
+    path = shutil.copytree(store.path, tmp_path / "eig.zarr")
+    command = ("compare", "--models") if "," in models else ("run", "--model")
+    printed = trainer(*command, models, "--store", path, *QUICK, "--out", "run").stdout
+    shutil.rmtree(path)
+    trainer("report", "run")
+    text = Page().text
+    assert all("±" in each and "standard deviation" in each for each in (printed, text))
+    assert ("shares were fitted on the validation nodes" in text) == ("ppgnn-plus" in models)
+
+
 def test_a_sweep_shows_its_trials(trainer, store):
     Path("space.json").write_text('{"filter_lr": [null, 0.1], "init": ["random"], "lr": [0.01, 1e30]}')
     options = ("--model", "ppgnn", "--space", "space.json", "--per-split", "--trials", 4)

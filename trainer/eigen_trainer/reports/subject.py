@@ -10,6 +10,8 @@ from eigen_storage.store import Store
 from eigen_trainer.config.configuration import check_version, read_table
 from eigen_trainer.data.checks import data_fingerprint
 from eigen_trainer.data.stores import with_splits
+from eigen_trainer.models import model_type
+from eigen_trainer.models.ppgnn_plus import PPGNNPlus
 from eigen_trainer.runs import folders
 from eigen_trainer.runs.checkpoints import Origin
 from eigen_trainer.runs.predict import choose_checkpoint
@@ -31,6 +33,10 @@ class ReportedModel:
     @property
     def name(self) -> str:
         return self.trained.result.model
+
+    @property
+    def votes(self) -> bool:
+        return issubclass(model_type(self.name), PPGNNPlus)
 
 
 @dataclass(frozen=True, eq=False)
