@@ -60,7 +60,7 @@ def selected(tables: tuple[str, ...], **wanted: tuple[str, ...]) -> list[Cell]:
 @click.option("--splits", type=COUNT, help="Use only the first N splits.")
 @click.option("--epochs", type=COUNT, help="The most epochs of one fit.")
 @click.option("--print", "print_only", is_flag=True, help="Run nothing, and print what the records hold.")
-@click.option("--write-presets", is_flag=True, help="Put the winners on validation into trainer/presets.")
+@click.option("--write-presets", is_flag=True, help="Put the winners on validation among the presets.")
 @click.option(
     "--work", type=FOLDER, default="runs/reproduction", show_default=True, help="For runs and sweeps."
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from benchmarks.provenance import caption
 from benchmarks.reproduction.records import COMMAND, Record
 from benchmarks.reproduction.tables import ON_REQUEST, Cell, PaperTable, TableRow
 from eigen_trainer.runs.results import spread
@@ -33,8 +34,9 @@ def markdown(table: PaperTable, results: Mapping[Cell, Record]) -> str:
     parts = [
         f"## {table.title}",
         "\n".join(f"| {' | '.join(line)} |" for line in grid),
-        "Mean test score in %, ± its standard deviation. " + table.note,
+        "Mean test score in %, ± its standard deviation over the splits, ours and theirs. " + table.note,
         "\n".join(f"- [{mark}] {text}." for text, mark in marks.items()),
+        "\n".join(dict.fromkeys(caption(results[c].provenance) for c in table.cells if c in results)),
         _unequal(table, results),
         _missing(table, results),
     ]

@@ -51,6 +51,8 @@ class Record:
     """Means and deviations, as `trainer run --json` prints them."""
     seconds: float
     """Of the command that finished the cell."""
+    provenance: dict[str, str] | None = None
+    """The commit and the machine that gave the result. Records from before release 0.2.0 have none."""
 
     @property
     def command(self) -> str:

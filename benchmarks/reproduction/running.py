@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from benchmarks.provenance import provenance
 from benchmarks.reproduction import records
 from benchmarks.reproduction.records import Budget, Record
 from benchmarks.reproduction.tables import Cell
@@ -75,12 +76,13 @@ def _run_cell(cell: Cell, budget: Budget, site: Testbed, title: str) -> Record |
     if cell.settings == "tuned":
         config = _tune(store, config, budget, site.resources, folder)
     tested = complete(store, config).table()
-    if same := [each.result for each in earlier if each.config == tested]:
-        kept = same[-1]  # a preset, or the defaults, may be what a search chose
+    if same := [(each.result, each.provenance) for each in earlier if each.config == tested]:
+        kept, origin = same[-1]  # a preset, or the defaults, may be what a search chose
     else:
         kept = _test(store, config, site.resources, folder, swept=cell.settings == "tuned")
+        origin = provenance()
     log.info(f"{title}: {spread(kept['val_mean'], kept['val_std'])} on validation, in {folder}")
-    return Record(*key, tested, kept, time.monotonic() - started)
+    return Record(*key, tested, kept, time.monotonic() - started, origin)
 
 
 def _config(cell: Cell, budget: Budget) -> Config | None:

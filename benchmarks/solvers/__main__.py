@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 import scipy.sparse as sp
 
+from benchmarks.provenance import provenance
 from benchmarks.solvers import graphs
 from benchmarks.solvers.case import Case, Line
 from benchmarks.solvers.contenders import OURS, PEERS
@@ -45,6 +46,7 @@ def main(
                 for contender in contenders:
                     if line := _run_if_due(case, results, name, contender, patience):
                         line |= {"graph": name, "nodes": graph.nodes, "k": k, "contender": contender}
+                        line["provenance"] = provenance()
                         results[name, k, contender] = line
                         _record(line, file)
     click.echo(tables(results))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from benchmarks.provenance import caption
 from benchmarks.solvers.case import Line
 from benchmarks.solvers.contenders import PEERS
 from benchmarks.solvers.graphs import GRAPHS
@@ -37,7 +38,8 @@ def tables(results: Results) -> str:
         "Against stock SLEPc": _markdown(["Graph", "k", "Timed", "Ratio", "Target"], over_slepc),
         "Peak GB": _markdown(head, peaks),
     }
-    return "\n\n".join(f"{title}:\n\n{table}" for title, table in parts.items())
+    captions = dict.fromkeys(caption(line.get("provenance")) for line in results.values())
+    return "\n\n".join([*(f"{title}:\n\n{table}" for title, table in parts.items()), *captions])
 
 
 def _seconds(line: Line) -> str:

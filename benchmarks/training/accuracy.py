@@ -14,6 +14,7 @@ import click
 from eigen_storage.store import open_store
 from eigen_trainer.config.configuration import Config
 from eigen_trainer.ops.placement import Placement
+from eigen_trainer.runs.results import spread
 from eigen_trainer.runs.run import run
 
 TARGETS = {"cora": 0.87, "chameleon": 0.70}
@@ -23,15 +24,14 @@ TARGETS = {"cora": 0.87, "chameleon": 0.70}
 @click.argument("stores", type=Path, nargs=-1, required=True)
 @click.option("--device", default="auto")
 def main(stores: list[Path], device: str) -> None:
+    print("Scores are means ± standard deviations over the splits.\n")
     print("| Graph | Validation, % | Test, % | Epochs | Seconds |\n|---|--:|--:|--:|--:|")
     missed = []
     for store in map(open_store, stores):
         with tempfile.TemporaryDirectory() as folder:
             result = run(store, Config("ppgnn", {"k": 1024}), Placement.named(device), Path(folder)).table()
         name = store.graph.name
-        val, test = (
-            f"{100 * result[f'{x}_mean']:.2f} ± {100 * result[f'{x}_std']:.2f}" for x in ("val", "test")
-        )
+        val, test = (spread(result[f"{x}_mean"], result[f"{x}_std"]) for x in ("val", "test"))
         print(
             f"| {name} | {val} | {test} | {result['epochs']:,} | {result['train_seconds']:.0f} |", flush=True
         )

@@ -1,8 +1,9 @@
-"""One epoch (a step and an evaluation) per split, beside the same model in PyG.
+"""One epoch (a step and an evaluation) per split, beside the same model in stock torch, and in PyG.
 
     python -m benchmarks.training.epoch cora.zarr citeseer.zarr … [--device cuda]
 
-Figures are medians after a warm-up. The exit status is 1 if a CPU target is missed.
+Figures are medians after a warm-up. Ratios are for all splits side by side, unless they say one.
+The exit status is 1 if a CPU target is missed.
 """
 
 import statistics
@@ -13,7 +14,9 @@ from pathlib import Path
 
 import click
 
+from benchmarks.provenance import caption, provenance
 from benchmarks.training.peers import Peer, PlainPPGNN, epoch_seconds
+from benchmarks.training.stock import StockPPGNN
 from eigen_storage.store import open_store
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.fitting.fit import Fit, FitSpec
@@ -58,19 +61,19 @@ def main(
 ) -> None:
     budget = None if gpu_budget is None else int(gpu_budget * 1e9)
     placement = Placement(Placement.named(device).device, budget=budget, graphs=not no_cuda_graphs)
-    print("| Graph | PyG, ms | PyG CSR, ms | All splits, ms | One split, ms | vs PyG | vs CSR | One vs PyG |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    times = ["Stock torch", "PyG", "PyG with CSR", "Ours, all splits", "Ours, one split"]
+    columns = [*(f"{each}, ms" for each in times), "vs stock torch", "One vs stock torch", "vs PyG"]
+    print(f"{caption(provenance())}\n\n| Graph | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
     checks, gains = {}, []
     for store in map(open_store, stores):
         name, problem, splits = store.graph.name, Problem(store, placement, k), len(store.graph.splits)
         single = ours(problem, 1, seconds)
         batched = ours(problem, splits, seconds) if splits > 1 else single
-        plain, csr = (
-            peer(PlainPPGNN(store, PPGNNSettings(k=k), kind, str(placement.device)), seconds)
-            for kind in (False, True)
-        )
-        times = [f"{1e3 * each:.1f}" for each in (plain, csr, batched, single)]
-        ratios = [f"{each:.1f}×" for each in (plain / batched, csr / batched, plain / single)]
+        settings, where = PPGNNSettings(k=k), str(placement.device)
+        stock = peer(StockPPGNN(store, settings, where), seconds)
+        plain, csr = (peer(PlainPPGNN(store, settings, kind, where), seconds) for kind in (False, True))
+        times = [f"{1e3 * each:.1f}" for each in (stock, plain, csr, batched, single)]
+        ratios = [f"{each:.1f}×" for each in (stock / batched, stock / single, plain / batched)]
         print("|", " | ".join([name, *times, *ratios]), "|", flush=True)
         if name in SMALL:
             gains.append(plain / batched)

@@ -40,6 +40,9 @@ class Propagate(MessagePassing):
 class Peer(nn.Module):
     """With `csr` the adjacency is a sparse CSR tensor, and without it an `edge_index`. Features are dense."""
 
+    fused = False
+    """Whether Adam's step is one kernel."""
+
     def __init__(self, graph: Graph, settings: Settings, csr: bool, device: str, loops: bool = True) -> None:
         super().__init__()
         self.graph, self.settings, self.step = graph, settings, Propagate()
@@ -70,7 +73,8 @@ class Peer(nn.Module):
         """Layers get weight decay. The peer's own parameters are filter coefficients, and get none."""
         layers = [weight for layer in self.children() for weight in layer.parameters()]
         groups = [{"params": layers, "weight_decay": self.settings.weight_decay}]
-        return [torch.optim.Adam([*groups, {"params": self.parameters(recurse=False)}], lr=self.settings.lr)]
+        groups.append({"params": self.parameters(recurse=False)})
+        return [torch.optim.Adam(groups, lr=self.settings.lr, fused=self.fused or None)]
 
 
 class PlainPPGNN(Peer):
@@ -91,12 +95,19 @@ class PlainPPGNN(Peer):
         self.gamma = nn.Parameter(pagerank_weights(s.alpha, s.order))
         self.to(device)
 
+    def first_layer(self) -> Tensor:
+        return self.first(self.drop(self.x))
+
+    def filtered(self, z: Tensor, h: Tensor) -> Tensor:
+        """U diag(h) Uᵀz."""
+        return self.u @ (h * (self.u.T @ z))
+
     def forward(self) -> Tensor:
         s = self.settings
-        z0 = self.second(self.drop(self.first(self.drop(self.x)).relu()))
+        z0 = self.second(self.drop(self.first_layer().relu()))
         gpr = self.powers_of(z0, self.gamma)
         h = (self.pieces[self.bin] * self.powers).sum(1, keepdim=True)
-        return (1 - s.eta_gpr) * (self.u @ (h * (self.u.T @ z0))) + s.eta_gpr * gpr
+        return (1 - s.eta_gpr) * self.filtered(z0, h) + s.eta_gpr * gpr
 
 
 def epoch_seconds(model: Peer, split: int, epochs: int) -> list[float]:

@@ -1,11 +1,14 @@
 """`python -m benchmarks.reproduction`, with a small synthetic graph in the place of Texas."""
 
 import json
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+from benchmarks.provenance import caption, provenance
 from benchmarks.reproduction import records
 from benchmarks.reproduction.__main__ import main, selected
 from benchmarks.reproduction.printing import markdown
@@ -43,6 +46,8 @@ def test_it_runs_resumes_prints_and_writes_a_preset_that_repeats_the_score(tmp_p
     mlp, tuned, preset = records.read(file)
     assert [each.config["splits"] for each in (mlp, tuned)] == [[0, 1, 2]] * 2
     assert (preset.cell.settings, preset.result) == ("preset", tuned.result)
+    assert mlp.provenance == tuned.provenance == preset.provenance == provenance()
+    assert caption(provenance()) in printed
     assert presets.find("texas", None, "published").source == tuned.command
     (line,) = (line for line in printed.splitlines() if line.startswith("| PP-GNN+ (ours), `ppgnn-plus` |"))
     assert f"| {100 * tuned.result['test_mean']:.2f} ± " in line
@@ -56,6 +61,14 @@ def test_it_runs_resumes_prints_and_writes_a_preset_that_repeats_the_score(tmp_p
     assert file.read_text() == before
     file.write_text(before + json.dumps({"cell": 1}))
     assert "Line 4" in CliRunner().invoke(main, ["--records", str(file), "--print"]).stderr
+
+
+def test_a_record_without_a_commit_is_never_given_one(tmp_path):
+    file = Path(shutil.copy(Path(records.__file__).with_name("measured.jsonl"), tmp_path))
+    records.add(file, replace(record(), provenance=provenance()))
+    first, *_, last = records.read(file)
+    assert (first.provenance, last.provenance.keys()) == (None, {"commit", "machine"})
+    assert "not recorded" in markdown(TABLES["poster"], records.shown([first], False))
 
 
 def test_the_tables_cover_what_was_published_with_models_that_exist():
