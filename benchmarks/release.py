@@ -1,7 +1,8 @@
-"""Install a wheel and a local git URL outside the checkout, and run the demo from each.
+"""Install a wheel and a local git URL outside the checkout, and run the demo and the Python API from each.
 
 python -m benchmarks.release [--full]
 
+They run beside a user's own trainer.py and storage.py, which come first on Python's path.
 Both are made from the last commit. Without --full, dependencies are borrowed from this environment.
 """
 
@@ -20,6 +21,20 @@ import click
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("eigen_service", "storage/eigen_storage", "trainer/eigen_trainer")
 LEAST_ACCURACY = 0.9
+USERS_FILES = {
+    "storage.py": "K = 128",
+    "trainer.py": "SPLITS = [0]",
+    "script.py": """
+import eigen_trainer
+import storage
+import trainer
+from eigen_service import eigenpairs, load_dataset
+
+digits = load_dataset("digits")
+spectrum = eigenpairs(digits, storage.K, cache=False)
+print(eigen_trainer.fit(digits, spectrum, splits=trainer.SPLITS).test_mean)
+""",
+}
 
 
 def run(*command: str | Path, folder: Path) -> str:
@@ -27,7 +42,7 @@ def run(*command: str | Path, folder: Path) -> str:
     kept = {
         name: value for name, value in os.environ.items() if not name.startswith(("EIGEN_", "PYTHONPATH"))
     }
-    settings = kept | {"EIGEN_CACHE": str(folder / "cache")}
+    settings = kept | {"EIGEN_CACHE": str(folder / "cache"), "PYTHONPATH": str(folder)}
     result = subprocess.run(command, cwd=folder, env=settings, text=True, stdout=subprocess.PIPE)
     if result.returncode:
         raise click.ClickException(f"{' '.join(map(str, command))} exited with {result.returncode}.")
@@ -86,12 +101,16 @@ def main(full: bool, only: str | None) -> None:
         sources: dict[str, str | Path] = {"wheel": next(top.glob("*.whl")), "git": f"git+{ROOT.as_uri()}"}
         for kind in [only] if only else sources:
             (folder := top / kind).mkdir()
+            for file, text in USERS_FILES.items():
+                (folder / file).write_text(text)
             programs = install(sources[kind], folder, full)
             started = time.perf_counter()
             accuracy, seconds = demo(programs, folder), time.perf_counter() - started
             click.echo(f"{kind}: the first demo took {seconds:.0f} s, and scored {accuracy:.1%}")
-            if accuracy < LEAST_ACCURACY:
-                raise click.ClickException(f"The demo should score at least {LEAST_ACCURACY:.0%}.")
+            from_python = float(run(programs / "python", "script.py", folder=folder))
+            click.echo(f"{kind}: eigenpairs and fit scored {from_python:.1%}")
+            if min(accuracy, from_python) < LEAST_ACCURACY:
+                raise click.ClickException(f"Both should score at least {LEAST_ACCURACY:.0%}.")
 
 
 if __name__ == "__main__":

@@ -53,7 +53,8 @@ def test_dockerfiles_pass_the_linter_and_end_as_a_user(file):
 def test_what_the_images_copy_is_in_the_build_context():
     allowed = {line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")}
     copied = {name for file in DOCKERFILES for name in re.findall(r"COPY (\w\S*)", file.read_text())}
-    assert copied | {"pyproject.toml", "README.md", "eigen_service", "storage", "trainer"} == allowed
+    project = {"pyproject.toml", "README.md", "LICENSE", "eigen_service", "storage", "trainer"}
+    assert copied | project == allowed
     assert all((ROOT / name).exists() for name in allowed)
 
 
