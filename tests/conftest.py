@@ -12,6 +12,8 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real graphs, with `pyg/` and `graphs/` in it."""
+    if os.environ.get("EIGEN_TEST_DATA") == "none":
+        pytest.skip("EIGEN_TEST_DATA=none says that this machine has no real graphs")
     folder = Path(os.environ.get("EIGEN_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not (folder / "pyg").is_dir():
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip

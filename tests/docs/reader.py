@@ -27,7 +27,7 @@ NEEDS_MORE = re.compile(r"://|=/|--ranks|cuda|docker|\.conda|dask_jobqueue")
 """A server, a shared folder, MPI, a GPU, Docker or Slurm. From there on, a block is parsed and not run."""
 FOR_BASH = re.compile(r"cat >|mkdir |_\w+_COMPLETE=")
 OTHER_PROGRAMS = re.compile(
-    r"(\S*/)?(cd|cp|dask|docker|echo|export|micromamba|pip|python3?|source|ssh|sudo|\S+\.sh)"
+    r"(\S*/)?(cd|cp|dask|docker|echo|export|micromamba|pip|pre-commit|python3?|source|ssh|sudo|\S+\.sh)"
 )
 PROGRAM = re.compile(rf"{FOR_BASH.pattern}|{OTHER_PROGRAMS.pattern}\b|(make|eigen-service|trainer) ")
 

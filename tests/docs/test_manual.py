@@ -1,12 +1,17 @@
 """The commands, snippets and links of the README and docs/."""
 
+import re
+import subprocess
 from urllib.parse import urlsplit
 
 import pytest
 
+import eigen_service
+import eigen_trainer
 from tests.docs import pages, scaling
 from tests.docs.pages import PAGES, Block
 from tests.docs.reader import Reader
+from tests.programs import ROOT, program
 
 
 @pytest.fixture
@@ -32,6 +37,30 @@ def test_links_lead_somewhere(page):
         target = page.parent / link.path if link.path else page
         assert target.exists(), link.path
         assert not link.fragment or link.fragment in pages.anchors(target), link.geturl()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_files_that_a_page_names_exist(page):
+    named = re.findall(r"`((?:benchmarks|eigen_service|storage|tests|trainer)/[\w/.]*)`", page.read_text())
+    assert [name for name in named if "NAME" not in name and not (ROOT / name).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_says_what_its_plus_or_minus_is(page):
+    assert " ± " not in page.read_text() or "standard deviation" in page.read_text()
+
+
+@pytest.mark.parametrize("package", [eigen_service, eigen_trainer])
+def test_the_reference_has_every_export_and_each_has_a_docstring(package):
+    listed = re.findall(r"(?m)^::: eigen_\w+\.(\w+)$", (ROOT / "docs/api.md").read_text())
+    assert set(package.__all__) <= set(listed)
+    docstrings = {name: getattr(package, name).__doc__ for name in package.__all__}
+    # A dataclass without one is given its signature.
+    assert [name for name, text in docstrings.items() if not text or text.startswith(f"{name}(")] == []
+
+
+def test_the_hosted_workflow_is_valid():
+    subprocess.run([program("actionlint"), ROOT / ".github/workflows/ci.yml"], check=True)
 
 
 @pytest.mark.parametrize(
