@@ -1,7 +1,5 @@
 """The `eigen-service` command. Commands import what they need when they run, so that --help is quick."""
 
-import os
-
 import click
 
 from eigen_service.cli.cache import cache
@@ -14,5 +12,6 @@ from eigen_storage.console.terminal import Commands
 @click.version_option(package_name="eigen-service")
 def main() -> None:
     """Certified top and bottom eigenpairs of large graphs, computed once into a Zarr store."""
-    # OpenMP's idle threads otherwise spin for milliseconds, which is ruinous on cores that others use too.
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    from eigen_storage.system.process import set_up_for_solving
+
+    set_up_for_solving()

@@ -1,7 +1,6 @@
 """The `trainer` command. Imports wait until they are needed, so that help and refusals come at once."""
 
 import json
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -72,10 +71,9 @@ def training_options(command: Callable) -> Callable:
 @click.group(cls=Commands)
 def main() -> None:
     """Train spectral graph networks on the eigenpairs in a store."""
-    from eigen_storage.system.machine import cpu_count, cpu_quotas
+    from eigen_storage.system.process import set_up_for_training
 
-    if any(cpu_quotas()):  # torch would start a thread for each core of the machine
-        os.environ.setdefault("OMP_NUM_THREADS", str(cpu_count()))
+    set_up_for_training()
 
 
 @main.command()

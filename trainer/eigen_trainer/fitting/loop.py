@@ -26,7 +26,6 @@ def train(problem: Problem, fits: Sequence[Fit], steps_per_look: int | None = No
     """
     steps = steps_per_look or STEPS_PER_LOOK[problem.placement.device.type]
     kernels.keep_freed_memory()
-    kernels.use_threads(torch.get_num_threads())
     with on_device(problem):
         width = batch_width(problem, [fit.spec for fit in fits])
         while members := [fit for fit in fits if fit.status == "running"][:width]:

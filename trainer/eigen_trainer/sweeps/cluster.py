@@ -21,10 +21,10 @@ from eigen_storage.errors import InputError, ResourceError
 from eigen_storage.store import Store, open_store
 from eigen_storage.system.dask_memory import ignoring_mapped_files
 from eigen_storage.system.machine import cpu_count
+from eigen_storage.system.process import set_up_for_training
 from eigen_trainer.data.checks import check_k, data_fingerprint
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.stores import split_protocol_of, with_splits
-from eigen_trainer.ops import kernels
 from eigen_trainer.ops.placement import Placement
 from eigen_trainer.sweeps.resources import Resources
 from eigen_trainer.sweeps.trials import Trial, TrialOutcome, train_trials
@@ -203,7 +203,8 @@ class _Job:
     trials: Sequence[Trial]
 
     def __call__(self) -> list[TrialOutcome]:
-        kernels.use_threads(self.site.threads or 1)
+        set_up_for_training()
+        torch.set_num_threads(self.site.threads or 1)
         return list(train_trials(_problem(self.site), self.trials))
 
 
