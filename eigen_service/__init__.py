@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from eigen_service.runtime import forks  # noqa: F401  (it must see every fork, and so is not imported late)
+from eigen_service.runtime import forks  # noqa: F401  (it notes the process's id before any fork)
 from eigen_storage.exports import on_first_use
 
 if TYPE_CHECKING:

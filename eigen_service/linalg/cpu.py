@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from eigen_service.linalg import layout, products
 from eigen_service.linalg.layout import WIDTH
-from eigen_service.linalg.simd import load, madd, prefetch, store, widen, zero
+from eigen_storage.system.simd import load, madd, prefetch, store, zeros
 from eigen_storage.system.threads import parallel_kernel
 
 AHEAD = 96
@@ -82,15 +82,15 @@ def _recur(
 ) -> None:
     for part in prange(len(cuts) - 1):
         for i in range(uint64(cuts[part]), uint64(cuts[part + 1])):
-            total = zero(x)
+            total = zeros(x)
             first, end = starts[i], starts[i + uint64(1)]
             while first < end:
-                run, last = zero(x), min(first + uint64(RUN), end)
+                run, last = zeros(x), min(first + uint64(RUN), end)
                 for e in range(first, last):
                     prefetch(x, columns[e + uint64(AHEAD)])
                     run = madd(values[e], load(x, columns[e]), run)
                 total, first = madd(1, run, total), last
-            store(out, i, madd(a, total, madd(b, load(x, i), madd(c, load(y, i), zero(x)))))
+            store(out, i, madd(a, total, madd(b, load(x, i), madd(c, load(y, i), zeros(x)))))
 
 
 @parallel_kernel
@@ -104,13 +104,13 @@ def _moments(
     sums: np.ndarray,
 ) -> None:
     for part in prange(len(cuts) - 1):
-        xx = xr = rr = zero(shifts)
+        xx = xr = rr = zeros(shifts)
         for i in range(uint64(cuts[part]), uint64(cuts[part + 1])):
-            own = widen(load(x, i))
-            r = madd(load(shifts, 0), own, zero(shifts))
+            own = load(x, i)
+            r = madd(load(shifts, 0), own, zeros(shifts))
             for e in range(starts[i], starts[i + uint64(1)]):
                 prefetch(x, columns[e + uint64(AHEAD)])
-                r = madd(values[e], widen(load(x, columns[e])), r)
+                r = madd(values[e], load(x, columns[e]), r)
             xx, xr, rr = madd(own, own, xx), madd(own, r, xr), madd(r, r, rr)
         for j, total in enumerate((xx, xr, rr)):
             store(sums[part], j, total)

@@ -1,18 +1,13 @@
 """The panel kernels in PyTorch, for CUDA cards. They run on any torch device, the CPU included."""
 
-import warnings
-
 import numpy as np
 import scipy.sparse as sp
+import torch
 from numpy.typing import DTypeLike
 
 from eigen_service.linalg.layout import WIDTH
 from eigen_storage.errors import ResourceError
-
-try:
-    import torch
-except ImportError as error:
-    raise ResourceError("`device='cuda'` needs PyTorch; install it, or use `device='cpu'`.") from error
+from eigen_storage.system.torch_settings import csr_tensor
 
 TILE_ROWS = 2**15
 
@@ -44,9 +39,7 @@ class TorchKernels:
 
     def sparse(self, matrix: sp.csr_array, dtype: DTypeLike) -> torch.Tensor:
         ordered = matrix.sorted_indices().astype(dtype)
-        starts, columns, values = map(self.upload, (ordered.indptr, ordered.indices, ordered.data))
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR support is in beta"
-            return torch.sparse_csr_tensor(starts, columns, values, matrix.shape, check_invariants=False)
+        return csr_tensor(map(self.upload, (ordered.indptr, ordered.indices, ordered.data)), matrix.shape)
 
     def recur(
         self,

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 WIDTH = 16
+"""That of `simd.ROW`, whose import would load Numba."""
 CACHE_LINE = 64
 
 

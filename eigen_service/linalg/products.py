@@ -13,7 +13,17 @@ from numba import njit, prange
 
 from eigen_service.linalg import layout
 from eigen_service.linalg.layout import WIDTH
-from eigen_service.linalg.simd import add_band, load, madd, outer, prefetch, store, zero, zeros
+from eigen_storage.system.simd import (
+    ROW_VECTORS,
+    add_to,
+    band,
+    load,
+    madd,
+    outer_items,
+    prefetch,
+    store,
+    zeros,
+)
 from eigen_storage.system.threads import parallel_kernel
 
 TILE = 64
@@ -45,7 +55,7 @@ def _check(one: np.ndarray, other: np.ndarray) -> None:
 
 @parallel_kernel
 def _overlap(stack: np.ndarray, others: np.ndarray, sums: np.ndarray) -> None:
-    (panels, n, _), parts, height = stack.shape, len(sums), len(zeros(stack))
+    (panels, n, _), parts, height = stack.shape, len(sums), len(band(stack)) // ROW_VECTORS
     for part in prange(parts):
         end = n * (part + 1) // parts
         for first in range(n * part // parts, end, RUN):
@@ -57,16 +67,16 @@ def _overlap(stack: np.ndarray, others: np.ndarray, sums: np.ndarray) -> None:
                     for j in range(0, WIDTH, height):
                         window = (p * n + first) * WIDTH + j, 1, WIDTH, upcoming + j * RUN // WIDTH
                         one, two = _multiply(stack, window, others, q * n + first, rows, n if both else 0)
-                        add_band(sums, target + j, one)
+                        add_to(sums, target + j, one)
                         if both:
-                            add_band(sums, target + panels * WIDTH + j, two)
+                            add_to(sums, target + panels * WIDTH + j, two)
 
 
 @parallel_kernel
 def _combine(
     stack: np.ndarray, blocks: np.ndarray, used: np.ndarray, out: np.ndarray, add: bool, tiles: np.ndarray
 ) -> None:
-    (panels, n, _), parts, height = stack.shape, len(tiles), len(zeros(stack))
+    (panels, n, _), parts, height = stack.shape, len(tiles), len(band(stack)) // ROW_VECTORS
     for part in prange(parts):
         end, own = n * (part + 1) // parts, part * len(out) * TILE
         for first in range(n * part // parts, end, TILE):
@@ -74,7 +84,7 @@ def _combine(
             whole = rows - rows % height
             for q in range(len(out)):
                 for i in range(rows):
-                    store(tiles, own + q * TILE + i, load(out, q * n + first + i) if add else zero(out))
+                    store(tiles, own + q * TILE + i, load(out, q * n + first + i) if add else zeros(out))
             for q in range(0, len(out), 2):
                 both, target = q + 1 < len(out), own + q * TILE
                 for p in range(panels):
@@ -84,9 +94,9 @@ def _combine(
                         for i in range(0, whole, height):
                             window = (p * n + first + i) * WIDTH, WIDTH, 1, upcoming + i
                             one, two = _multiply(stack, window, blocks, block, WIDTH, apart)
-                            add_band(tiles, target + i, one)
+                            add_to(tiles, target + i, one)
                             if both:
-                                add_band(tiles, target + TILE + i, two)
+                                add_to(tiles, target + TILE + i, two)
             for q in range(len(out)):
                 for i in range(whole, rows):
                     for j in range(panels * WIDTH):
@@ -107,10 +117,10 @@ def _multiply(
     which is fetched from memory meanwhile.
     """
     first, down, across, upcoming = window
-    one = two = zeros(stack)
+    one = two = band(stack)
     for d in range(depth):
-        prefetch(stack, upcoming + d * len(one) // WIDTH)
-        one = outer(stack, first + d * across, down, load(others, row + d), one)
+        prefetch(stack, upcoming + d * (len(one) // ROW_VECTORS) // WIDTH)
+        one = outer_items(stack, (first + d * across,), down, load(others, row + d), one)
         if apart:
-            two = outer(stack, first + d * across, down, load(others, row + apart + d), two)
+            two = outer_items(stack, (first + d * across,), down, load(others, row + apart + d), two)
     return one, two

@@ -32,15 +32,10 @@ def all_cores() -> Iterator[None]:
 
     BLAS gets one thread: its idle threads spin, and would take the kernels' cores after each small product.
     """
-    import numba
+    from eigen_storage.system.threads import numba_threads
 
-    with _turn, _blas().limit(limits=1):
-        before = numba.get_num_threads()
-        numba.set_num_threads(min(thread_count(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-        try:
-            yield
-        finally:
-            numba.set_num_threads(before)
+    with _turn, _blas().limit(limits=1), numba_threads(thread_count()):
+        yield
 
 
 @contextmanager

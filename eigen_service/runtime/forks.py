@@ -11,9 +11,12 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import IO, Any, cast
 
 from eigen_storage.errors import ResourceError
+
+_IMPORTER = os.getpid()
 
 
 class _Deputy:
@@ -50,19 +53,19 @@ class _Deputy:
         )
 
 
-_deputy: _Deputy | None = None
-
-
 def where_numba_works[Result](function: Callable[[], Result]) -> Result:
     """Call a function that can be pickled: here if possible, and otherwise in another process."""
-    return _deputy.call(function) if _deputy else function()
+    deputy = _deputy(os.getpid())
+    return deputy.call(function) if deputy else function()
 
 
-def _after_fork() -> None:
-    global _deputy
+@cache
+def _deputy(process: int) -> _Deputy | None:
+    """Threads that a forked process has before its first solve are taken to be its parent's."""
     with suppress(KeyError, AttributeError, ValueError):  # Numba is not loaded, or has no threads yet
-        if sys.modules["numba"].threading_layer() == "omp":
-            _deputy = _Deputy()
+        if process != _IMPORTER and sys.modules["numba"].threading_layer() == "omp":
+            return _Deputy()
+    return None
 
 
 def _send(message: Any, pipe: IO[bytes]) -> None:
@@ -80,6 +83,3 @@ def _serve() -> None:
             except Exception as error:
                 answer = error
             _send(answer, answers)
-
-
-os.register_at_fork(after_in_child=_after_fork)

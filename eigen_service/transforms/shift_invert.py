@@ -8,9 +8,9 @@ from scipy.linalg import cho_factor, cho_solve
 
 from eigen_service.linalg.layout import WIDTH
 from eigen_service.linalg.operator import EndOperator
-from eigen_service.linalg.simd import load, madd, prefetch, store, zero
 from eigen_service.runtime.cores import parallel_blas
 from eigen_service.transforms.elimination import Elimination
+from eigen_storage.system.simd import load, madd, prefetch, store, zeros
 
 AHEAD = 32
 
@@ -138,7 +138,7 @@ def _backward(
     """x = L⁻ᵀD⁻¹x, outside the core."""
     for j in range(len(pivots) - 1, -1, -1):
         prefetch(x, order[max(j - AHEAD, 0)])
-        total = madd(1 / pivots[j], load(x, order[j]), zero(x))
+        total = madd(1 / pivots[j], load(x, order[j]), zeros(x))
         for e in range(starts[j + 1] - 1, starts[j] - 1, -1):
             prefetch(x, rows[max(e - AHEAD, 0)])
             total = madd(values[e], load(x, rows[e]), total)

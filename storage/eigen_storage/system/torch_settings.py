@@ -1,8 +1,10 @@
-"""torch as a fresh process has it, for work that a caller's own settings must not change."""
+"""Using torch so that a caller's settings do not change our work, and our work does not change them."""
 
 import threading
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache
 
 import torch
 
@@ -53,3 +55,17 @@ def _set_float32() -> None:
         _undo.callback(setattr, matmul, "fp32_precision", "none" if found == inherited else found)
     _undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
     torch.set_float32_matmul_precision("highest")
+
+
+def csr_tensor(parts: Iterable[torch.Tensor], shape: tuple[int, int]) -> torch.Tensor:
+    """A sparse matrix from its indptr, indices and values, which are not checked."""
+    _spend_beta_warning()
+    indptr, indices, values = parts
+    return torch.sparse_csr_tensor(indptr, indices, values, shape, check_invariants=False)
+
+
+@cache
+def _spend_beta_warning() -> None:
+    """torch says once in a process that its CSR support is in beta."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        torch.ones(1, 1).to_sparse_csr()

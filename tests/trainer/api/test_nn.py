@@ -11,6 +11,7 @@ from torch_geometric import EdgeIndex
 
 from eigen_storage.errors import InputError
 from eigen_storage.records.spectrum import Spectrum
+from eigen_storage.system import threads
 from eigen_trainer.models.ppgnn import BinSettings
 from eigen_trainer.nn import ClenshawConv, PiecewiseFilter
 from eigen_trainer.ops import kernels
@@ -52,13 +53,15 @@ def test_a_spectrum_of_one_end_gives_that_ends_filter(end):
     torch.testing.assert_close(PiecewiseFilter(single)(X), PiecewiseFilter(SPECTRUM, end=end)(X))
 
 
-def test_the_conv_keeps_to_torchs_number_of_threads():
-    before = torch.get_num_threads()
+def test_the_conv_keeps_to_torchs_number_of_threads(monkeypatch):
+    before, found = torch.get_num_threads(), []
+    monkeypatch.setattr(threads, "parallel_kernel", lambda *_: lambda: found.append(numba.get_num_threads()))
     torch.set_num_threads(1)
     ClenshawConv(4, 3)(X, EDGES)
-    found = (torch.get_num_threads(), numba.get_num_threads())
-    kernels.use_threads(before)
-    assert found == (1, 1)
+    kernels.parallel_kernel(None)()
+    found += [torch.get_num_threads(), kernels.thread_count()]
+    torch.set_num_threads(before)
+    assert found == [1, 1, 1]
 
 
 def expected(conv, a):

@@ -133,7 +133,8 @@ def test_dropout_uses_one_mask_in_both_directions(relu):
 def test_kernels_on_a_processor_with_narrow_vectors():
     script = """
 import torch
-from eigen_trainer.ops.kernels import simd, tall
+from eigen_storage.system import simd
+from eigen_trainer.ops.kernels import tall
 u, z, w = torch.randn(70, 45), torch.randn(1, 70, 5), torch.randn(1, 5, 45)
 rows = tall.RowLists.of(torch.ones(1, 70).bool().numpy())
 plan = [tall.Tile(0, 0, u.numpy())], torch.tensor([[45]]).numpy(), rows

@@ -1,6 +1,5 @@
 """Sparse matrices whose backward product is as fast as the forward one."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,11 +9,10 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from eigen_storage.system.torch_settings import csr_tensor
 from eigen_trainer.ops import kernels
 from eigen_trainer.ops.kernels import csr
 from eigen_trainer.ops.placement import Placement
-
-warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +71,7 @@ class Sparse:
 def _product(parts: tuple[Tensor, Tensor, Tensor], dense: Tensor, bias: Tensor | None) -> Tensor:
     if kernels.serves(dense):
         return csr.product(parts, dense, bias)
-    shape = (len(parts[0]) - 1, len(dense))
-    out = torch.sparse_csr_tensor(*parts, shape, check_invariants=False) @ dense.contiguous()
+    out = csr_tensor(parts, (len(parts[0]) - 1, len(dense))) @ dense.contiguous()
     return out if bias is None else out.add_(bias)
 
 

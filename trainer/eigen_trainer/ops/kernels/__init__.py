@@ -4,25 +4,33 @@ They serve float32 on the CPU. Everything else takes the same steps in plain tor
 Numba's disk cache does not notice an edit to a file that a kernel calls into: delete `__pycache__` after one.
 """
 
-import ctypes
 import math
-import platform
+from collections.abc import Callable
+from typing import Any
 
-import numba
 import numpy as np
 import torch
 
-# torch has loaded its OpenMP by now, so the kernels can run on its threads and not on a rival pool.
-numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
+from eigen_storage.system import threads
 
 
 def serves(tensor: torch.Tensor) -> bool:
-    """If they do, they are given as many threads as torch has. Numba's first start would give both all."""
-    if served := tensor.is_cpu and tensor.dtype == torch.float32:
-        count = torch.get_num_threads()
-        if numba.get_num_threads() != count or torch.get_num_threads() != count:
-            use_threads(count)
-    return served
+    return tensor.is_cpu and tensor.dtype == torch.float32
+
+
+def thread_count() -> int:
+    """The kernels get as many threads as torch has."""
+    return threads.usable_threads(torch.get_num_threads())
+
+
+def parallel_kernel(function: Callable[..., None], signature: Any = None) -> Callable[..., None]:
+    kernel = threads.parallel_kernel(function, signature)
+
+    def call(*arguments: Any) -> None:
+        with threads.numba_threads(torch.get_num_threads()):
+            kernel(*arguments)
+
+    return call
 
 
 def arrays(*tensors: torch.Tensor) -> list[np.ndarray]:
@@ -41,14 +49,6 @@ def empty(*shape: int) -> torch.Tensor:
 
 
 def keep_freed_memory() -> None:
-    """Each step frees what the next allocates. By default glibc returns it to the system in between."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
-        mallopt(trim_threshold, 512 << 20)
-        mallopt(mmap_threshold, 32 << 20)  # the most that it takes
-
-
-def use_threads(count: int) -> None:
-    """Give torch and the kernels the same number of threads, for the calling thread's work."""
-    numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-    torch.set_num_threads(count)
+    """Each step frees what the next allocates. glibc returns that to the system in between, until it has seen
+    a larger block freed. So it is shown one, which touches no memory and none of malloc's settings."""
+    np.empty(31 << 20, np.uint8)

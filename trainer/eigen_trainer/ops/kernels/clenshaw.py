@@ -8,22 +8,20 @@ H_{l-2}. The gradient D_l of S_l obeys the same recurrence, run from the last la
 
 from collections.abc import Sequence
 
-import numba
 import numpy as np
 import torch
 from numba import njit, prange
 from torch import Tensor
 
-from eigen_storage.system.threads import parallel_kernel
-from eigen_trainer.ops.kernels import arrays, empty, simd
+from eigen_storage.system import simd
+from eigen_storage.system.simd import ACCUMULATORS, LANES
+from eigen_trainer.ops.kernels import arrays, empty, parallel_kernel, thread_count
 from eigen_trainer.ops.kernels.csr import WIDE, add_row, share
 from eigen_trainer.ops.kernels.masking import Mask, is_dropped
-from eigen_trainer.ops.kernels.simd import ACCUMULATORS, LANES
 
 BLOCK = 32
 TALL = ACCUMULATORS // 6
 """Rows of a register tile. Buffers have as many spare rows, for a tile to run into."""
-TILE = TALL * WIDE
 ROW_COST = 32
 ZEROS, SHIFT, ALPHA = -3, -2, -1
 """The last rows of a layer's gradients, which start with those of M. The first of them stays 0."""
@@ -44,7 +42,7 @@ def forward(
 ) -> tuple[Tensor, Tape]:
     """H_K from (H*, α, M, b). The first layers have a ReLU and a mask each. The tape needs `learning`."""
     csr, (start, alphas, mixes, shifts) = arrays(*matrix), arrays(*inputs)
-    (nodes, size), parts, tape = start.shape, numba.get_num_threads(), []
+    (nodes, size), parts, tape = start.shape, thread_count(), []
     before, earlier, sums = _rows(nodes, size), _rows(nodes, size), _rows(parts * BLOCK, size)
     for layer, alpha in enumerate(alphas):
         mask = masks[layer] if (gated := layer < len(masks)) else _OPEN
@@ -69,7 +67,7 @@ def backward(
 ) -> tuple[Tensor, ...]:
     """The gradients of (H*, α, M, b), given that of H_K."""
     csr, (start, alphas, mixes, source) = arrays(*matrix), arrays(*inputs[:2], inputs[2].mT, grad)
-    (nodes, size), parts = start.shape, numba.get_num_threads()
+    (nodes, size), parts = start.shape, thread_count()
     before, earlier, work = _rows(nodes, size), _rows(nodes, size), _rows(parts * BLOCK, size)
     grad_start, grads = empty(nodes, size).zero_(), torch.zeros(len(tape), parts, size + TALL + 3, size)
     for done, layer in enumerate(reversed(range(len(tape)))):
@@ -169,15 +167,14 @@ def _recur(a, c, weight, indptr, indices, values, before, earlier, source, out, 
     for j in range(0, out.shape[1], WIDE * LANES):
         valid = out.shape[1] - j
         for i in range(low, high):
-            row = simd.fill(0, WIDE)
+            row = simd.zeros(out, WIDE)
             if a:
-                product = add_row(row, indptr, indices, values, before, i, j)
-                row = simd.add_outer(row, simd.fill(a, 1), product)
+                row = simd.madd(a, add_row(row, indptr, indices, values, before, i, j), row)
             if c:
-                row = simd.add_outer(row, simd.fill(-c, 1), simd.load(earlier, (i, j), 1, WIDE, valid))
+                row = simd.madd(-c, simd.load(earlier, (i, j), WIDE, valid), row)
             if weight:
-                row = simd.add_outer(row, simd.fill(weight, 1), simd.load(source, (i, j), 1, WIDE, valid))
-            simd.store(out, (i - low, j), row, 1, valid)
+                row = simd.madd(weight, simd.load(source, (i, j), WIDE, valid), row)
+            simd.store(out, (i - low, j), row, valid)
 
 
 @njit(cache=True)
@@ -186,13 +183,11 @@ def _mix(rows, mix, shift, out, low, high):  # type: ignore[no-untyped-def]
     for j in range(0, len(mix), WIDE * LANES):
         valid = len(mix) - j
         for i in range(low, high, TALL):
-            tile = simd.add_outer(
-                simd.fill(0, TILE), simd.fill(1, TALL), simd.load(shift, (j,), 1, WIDE, valid)
-            )
+            tile = simd.repeat(simd.load(shift, (j,), WIDE, valid), TALL)
             for h in range(len(mix)):
-                weights = simd.load(mix, (h, j), 1, WIDE, valid)
-                tile = simd.add_outer(tile, simd.splats(rows, (i - low, h), TALL, 1), weights)
-            simd.store(out, (i, j), tile, TALL, valid)
+                weights = simd.load(mix, (h, j), WIDE, valid)
+                tile = simd.outer_items(rows, (i - low, h), rows.shape[1], weights, tile)
+            simd.store(out, (i, j), tile, valid, TALL)
 
 
 @njit(cache=True)
@@ -222,20 +217,17 @@ def _add_gradients(sums, back, d, start, alpha, grad_start, own, low, high):  # 
     for j in range(0, size, WIDE * LANES):
         valid = size - j
         for h in range(0, size, TALL):
-            tile = simd.load(own, (h, j), TALL, WIDE, valid)
+            tile = simd.load(own, (h, j), WIDE, valid, TALL)
             for i in range(low, high):
-                p = simd.load(back, (i - low, j), 1, WIDE, valid)
-                tile = simd.add_outer(tile, simd.splats(sums, (i, h), 1, TALL), p)
-            simd.store(own, (h, j), tile, TALL, valid)
-        shift, dot = (
-            simd.load(own, (shift_row, j), 1, WIDE, valid),
-            simd.load(own, (alpha_row, j), 1, WIDE, valid),
-        )
+                p = simd.load(back, (i - low, j), WIDE, valid)
+                tile = simd.outer_items(sums, (i, h), 1, p, tile)
+            simd.store(own, (h, j), tile, valid, TALL)
+        shift, dot = simd.load(own, (shift_row, j), WIDE, valid), simd.load(own, (alpha_row, j), WIDE, valid)
         for i in range(low, high):
-            row = simd.load(d, (i, j), 1, WIDE, valid)
-            shift = simd.add_outer(shift, simd.fill(1, 1), simd.load(back, (i - low, j), 1, WIDE, valid))
-            dot = simd.add_product(dot, row, simd.load(start, (i, j), 1, WIDE, valid))
-            total = simd.add_outer(simd.load(grad_start, (i, j), 1, WIDE, valid), simd.fill(alpha, 1), row)
-            simd.store(grad_start, (i, j), total, 1, valid)
-        simd.store(own, (shift_row, j), shift, 1, valid)
-        simd.store(own, (alpha_row, j), dot, 1, valid)
+            row = simd.load(d, (i, j), WIDE, valid)
+            shift = simd.madd(1, simd.load(back, (i - low, j), WIDE, valid), shift)
+            dot = simd.madd(row, simd.load(start, (i, j), WIDE, valid), dot)
+            total = simd.madd(alpha, row, simd.load(grad_start, (i, j), WIDE, valid))
+            simd.store(grad_start, (i, j), total, valid)
+        simd.store(own, (shift_row, j), shift, valid)
+        simd.store(own, (alpha_row, j), dot, valid)

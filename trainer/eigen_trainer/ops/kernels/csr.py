@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 
-import numba
 import numpy as np
 import torch
 from numba import njit, prange
 from torch import Tensor
 
-from eigen_storage.system.threads import parallel_kernel
-from eigen_trainer.ops.kernels import arrays, empty, simd
-from eigen_trainer.ops.kernels.simd import LANES
+from eigen_storage.system import simd
+from eigen_storage.system.simd import LANES
+from eigen_trainer.ops.kernels import arrays, empty, parallel_kernel, thread_count
 
 WIDE = 4
 AHEAD = 12
@@ -20,7 +19,7 @@ def product(matrix: tuple[Tensor, ...], dense: Tensor, bias: Tensor | None) -> T
     """A @ dense + bias, where `matrix` is A's indptr, indices and values."""
     out = empty(len(matrix[0]) - 1, dense.shape[1])
     bias = torch.zeros(dense.shape[1]) if bias is None else bias
-    _product(numba.get_num_threads(), *arrays(*matrix, dense, bias, out))
+    _product(thread_count(), *arrays(*matrix, dense, bias, out))
     return out
 
 
@@ -37,9 +36,8 @@ def _row_adder(wide: int) -> Callable:
         """The block, plus `wide` vectors of row i of A @ dense, from column j on."""
         valid, last, total = dense.shape[1] - j, np.uint64(len(indices) - 1), block
         for p in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            simd.prefetch(dense, (indices[min(p + np.uint64(AHEAD), last)], j), wide)
-            vectors = simd.load(dense, (indices[p], j), 1, wide, valid)
-            total = simd.add_outer(total, simd.fill(values[p], 1), vectors)
+            simd.prefetch(dense, (indices[min(p + np.uint64(AHEAD), last)], j), wide, 2)
+            total = simd.madd(values[p], simd.load(dense, (indices[p], j), wide, valid), total)
         return total
 
     return add
@@ -53,14 +51,14 @@ def multiply_rows(indptr, indices, values, dense, bias, out, low, high):  # type
     for j in range(0, out.shape[1], WIDE * LANES):
         valid = out.shape[1] - j
         if valid > LANES:
-            start = simd.load(bias, (j,), 1, WIDE, valid)
+            start = simd.load(bias, (j,), WIDE, valid)
             for i in range(low, high):
-                simd.store(out, (i, j), add_row(start, indptr, indices, values, dense, i, j), 1, valid)
+                simd.store(out, (i, j), add_row(start, indptr, indices, values, dense, i, j), valid)
         else:
-            narrow = simd.load(bias, (j,), 1, 1, valid)
+            narrow = simd.load(bias, (j,), 1, valid)
             for i in range(low, high):
                 row = _add_narrow_row(narrow, indptr, indices, values, dense, i, j)
-                simd.store(out, (i, j), row, 1, valid)
+                simd.store(out, (i, j), row, valid)
 
 
 @njit(cache=True)

@@ -10,8 +10,7 @@ import torch
 from numba import njit, prange, uint32
 from torch import Tensor
 
-from eigen_storage.system.threads import parallel_kernel
-from eigen_trainer.ops.kernels import arrays, empty
+from eigen_trainer.ops.kernels import arrays, empty, parallel_kernel
 
 BLOCK = 4096
 

@@ -4,16 +4,15 @@ As separate layers these are a dozen short passes, which two threads spend mostl
 cache lines and for Python. Here a block of rows goes through all of them at once.
 """
 
-import numba
 import numpy as np
 from numba import njit, prange
 from torch import Tensor
 
-from eigen_storage.system.threads import parallel_kernel
-from eigen_trainer.ops.kernels import arrays, empty, simd
+from eigen_storage.system import simd
+from eigen_storage.system.simd import LANES
+from eigen_trainer.ops.kernels import arrays, empty, parallel_kernel, thread_count
 from eigen_trainer.ops.kernels.csr import WIDE, multiply_rows, share
 from eigen_trainer.ops.kernels.masking import Mask, drop_range
-from eigen_trainer.ops.kernels.simd import LANES
 
 BLOCK = 64
 TALL = 8
@@ -36,7 +35,7 @@ def backward(
     """The gradients of (W₁, b₁, W₂, b₂), given what `forward` left of X and of the hidden layer."""
     size, classes = w2.shape
     # Each thread sums into a copy of its own, which pays only while it has several entries for each row.
-    parts = max(1, min(numba.get_num_threads(), len(x[2]) // (8 * inputs)))
+    parts = max(1, min(thread_count(), len(x[2]) // (8 * inputs)))
     sums = empty(parts, inputs + 1 + classes, size)
     _backward(np.float32(scale), *arrays(*x, hidden, w2.T, grad, sums))
     w1, b1, w2_transposed = sums.sum(0).split([inputs, 1, classes])
@@ -53,13 +52,13 @@ def _forward(first, second, indptr, indices, values, w1, b1, w2, b2, dropped, hi
         multiply_rows(indptr, indices, dropped, w1, b1, hidden, low, high)
         drop_range(flat, flat, flat, low * size, high * size, True, second)
         for c in range(0, classes, LANES):
-            bias = simd.load(b2, (c,), 1, 1, classes - c)
+            bias = simd.load(b2, (c,), 1, classes - c)
             for i in range(low, high, TALL):  # may run into the spare rows at the end
-                rows = simd.add_outer(simd.fill(0, TALL), simd.fill(1, TALL), bias)
+                rows = simd.repeat(bias, TALL)
                 for h in range(size):
-                    weights = simd.load(w2, (h, c), 1, 1, classes - c)
-                    rows = simd.add_outer(rows, simd.splats(hidden, (i, h), TALL, 1), weights)
-                simd.store(out, (i, c), rows, TALL, classes - c)
+                    weights = simd.load(w2, (h, c), 1, classes - c)
+                    rows = simd.outer_items(hidden, (i, h), size, weights, rows)
+                simd.store(out, (i, c), rows, classes - c, TALL)
 
 
 @parallel_kernel
@@ -72,10 +71,10 @@ def _backward(scale, indptr, indices, values, hidden, w2_transposed, grad, sums)
         own[:] = 0
         for j in range(0, size, WIDE * LANES):
             for i in range(share(indptr, part, len(sums)), share(indptr, part + 1, len(sums))):
-                active, back = simd.load(hidden, (i, j), 1, WIDE, size - j), simd.fill(0, WIDE)
+                active, back = simd.load(hidden, (i, j), WIDE, size - j), simd.zeros(own, WIDE)
                 for c in range(classes):
-                    weights = simd.load(w2_transposed, (c, j), 1, WIDE, size - j)
-                    back = simd.add_outer(back, simd.fill(grad[i, c] * scale, 1), weights)
+                    weights = simd.load(w2_transposed, (c, j), WIDE, size - j)
+                    back = simd.madd(grad[i, c] * scale, weights, back)
                     _add_to_row(own, inputs + 1 + c, j, grad[i, c], active)
                 back = simd.where_positive(active, back)  # what was dropped is 0 too
                 _add_to_row(own, inputs, j, 1, back)
@@ -86,5 +85,4 @@ def _backward(scale, indptr, indices, values, hidden, w2_transposed, grad, sums)
 @njit(inline="always")
 def _add_to_row(matrix, row, j, factor, block):  # type: ignore[no-untyped-def]
     valid = matrix.shape[1] - j
-    total = simd.add_outer(simd.load(matrix, (row, j), 1, WIDE, valid), simd.fill(factor, 1), block)
-    simd.store(matrix, (row, j), total, 1, valid)
+    simd.store(matrix, (row, j), simd.madd(factor, block, simd.load(matrix, (row, j), WIDE, valid)), valid)

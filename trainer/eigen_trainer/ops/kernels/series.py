@@ -4,19 +4,18 @@ So narrow a strip stays in the cache through all the powers. On a small graph ea
 own; on a large one the threads share one by rows.
 """
 
-import numba
 import numpy as np
 import torch
 from numba import njit, prange
 from torch import Tensor
 from torch.nn.functional import pad
 
-from eigen_storage.system.threads import parallel_kernel
-from eigen_trainer.ops.kernels import arrays, empty, simd
+from eigen_storage.system import simd
+from eigen_storage.system.simd import ROW_VECTORS
+from eigen_trainer.ops.kernels import arrays, empty, parallel_kernel, thread_count
 from eigen_trainer.ops.kernels.csr import AHEAD, share
 
-STRIP = 16
-WIDE = STRIP // simd.LANES
+STRIP = simd.ROW
 SMALL_NODES = 8192
 TOTAL, PROBE = 2, 3
 """A strip's buffers, after the two that the powers take turns in."""
@@ -30,7 +29,7 @@ def series(
     P₀ = I and P_j = a A P_{j-1} − c P_{j-2}, where (a, c) is the rule. (1, 0) gives the powers of A.
     """
     count, nodes, classes = z.shape
-    threads, columns = numba.get_num_threads(), count * classes
+    threads, columns = thread_count(), count * classes
     weights = pad(gamma.repeat_interleave(classes, dim=1), (0, -columns % STRIP))
     work = empty(min(threads, weights.shape[1] // STRIP) if nodes <= SMALL_NODES else 1, 4, nodes, STRIP)
     out, dots = empty(*z.shape), torch.empty(threads, *weights.shape)
@@ -51,9 +50,9 @@ def _series(a, c, indptr, indices, values, weights, z, probes, work, out, dots):
                     buffers[TOTAL, low:high] = 0
                     _copy(z, buffers[0], column, low, high, True)
                     _copy(probes, buffers[PROBE], column, low, high, True)
-                weight = simd.load(weights, (j, column), 1, WIDE, STRIP)
+                weight = simd.load(weights, (j, column))
                 dot = _power(a, c, indptr, indices, values, buffers, j, weight, low, high, len(probes) > 0)
-                simd.store(dots, (part, j, column), dot, 1, STRIP)
+                simd.store(dots, (part, j, column), dot)
                 if j == len(weights) - 1:
                     _copy(out, buffers[TOTAL], column, low, high, False)
 
@@ -61,25 +60,25 @@ def _series(a, c, indptr, indices, values, weights, z, probes, work, out, dots):
 @njit(cache=True)
 def _power(a, c, indptr, indices, values, buffers, j, weight, low, high, probing):  # type: ignore[no-untyped-def]
     """Rows of term j from those before. They are added to the total, and multiplied by the probe."""
-    dot, last = simd.fill(0, WIDE), np.uint64(len(indices) - 1)
+    dot, last = simd.zeros(buffers), np.uint64(len(indices) - 1)
     now, before = j % 2, 1 - j % 2
     for i in range(np.uint64(low), np.uint64(high)):
         if j == 0:
-            row = simd.load(buffers, (now, i, 0), 1, WIDE, STRIP)
+            row = simd.load(buffers, (now, i, 0))
         else:
-            row = simd.fill(0, WIDE)
+            row = simd.zeros(buffers)
             for p in range(np.uint64(indptr[i]), np.uint64(indptr[i + np.uint64(1)])):
-                simd.prefetch(buffers, (before, indices[min(p + np.uint64(2 * AHEAD), last)], 0), WIDE)
-                neighbour = simd.load(buffers, (before, indices[p], 0), 1, WIDE, STRIP)
-                row = simd.add_outer(row, simd.fill(values[p], 1), neighbour)
-            row = simd.add_outer(simd.fill(0, WIDE), simd.fill(a, 1), row)
+                soon = indices[min(p + np.uint64(2 * AHEAD), last)]
+                simd.prefetch(buffers, (before, soon, 0), ROW_VECTORS, 2)
+                row = simd.madd(values[p], simd.load(buffers, (before, indices[p], 0)), row)
+            row = simd.madd(a, row, simd.zeros(buffers))
             if c and j > 1:
-                row = simd.add_outer(row, simd.fill(-c, 1), simd.load(buffers, (now, i, 0), 1, WIDE, STRIP))
-            simd.store(buffers, (now, i, 0), row, 1, STRIP)
-        total = simd.load(buffers, (TOTAL, i, 0), 1, WIDE, STRIP)
-        simd.store(buffers, (TOTAL, i, 0), simd.add_product(total, row, weight), 1, STRIP)
+                row = simd.madd(-c, simd.load(buffers, (now, i, 0)), row)
+            simd.store(buffers, (now, i, 0), row)
+        total = simd.load(buffers, (TOTAL, i, 0))
+        simd.store(buffers, (TOTAL, i, 0), simd.madd(row, weight, total))
         if probing:
-            dot = simd.add_product(dot, row, simd.load(buffers, (PROBE, i, 0), 1, WIDE, STRIP))
+            dot = simd.madd(row, simd.load(buffers, (PROBE, i, 0)), dot)
     return dot
 
 
@@ -95,6 +94,6 @@ def _copy(signals, strip, column, low, high, inward):  # type: ignore[no-untyped
         size = min(classes - c, STRIP - lane)
         for i in range(low, high):
             if inward:
-                simd.store(strip, (i, lane), simd.load(signals, (s, i, c), 1, WIDE, size), 1, size)
+                simd.store(strip, (i, lane), simd.load(signals, (s, i, c), ROW_VECTORS, size), size)
             else:
-                simd.store(signals, (s, i, c), simd.load(strip, (i, lane), 1, WIDE, size), 1, size)
+                simd.store(signals, (s, i, c), simd.load(strip, (i, lane), ROW_VECTORS, size), size)

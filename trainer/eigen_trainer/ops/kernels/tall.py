@@ -16,9 +16,9 @@ from numba import prange
 from torch import Tensor
 from torch.nn.functional import pad
 
-from eigen_storage.system.threads import parallel_kernel
-from eigen_trainer.ops.kernels import empty, simd
-from eigen_trainer.ops.kernels.simd import ACCUMULATORS, LANES
+from eigen_storage.system import simd
+from eigen_storage.system.simd import ACCUMULATORS, LANES
+from eigen_trainer.ops.kernels import empty, parallel_kernel, thread_count
 
 BLOCK = 128
 
@@ -55,7 +55,7 @@ def project(
     count, _, classes = signals.shape
     group, spare = _grouping(classes)
     z = (pad(signals, (0, spare)) if spare else signals.contiguous()).numpy()
-    sums = torch.zeros(numba.get_num_threads(), count, classes + spare, columns)
+    sums = torch.zeros(thread_count(), count, classes + spare, columns)
     for tile, width in _needed(tiles, widths):
         kernel = _projector(group, tile.data.dtype.name)
         kernel(tile.data, tile.row, tile.column, width, rows.index, rows.before, z, sums.numpy())
@@ -69,7 +69,7 @@ def expand(tiles: Sequence[Tile], widths: np.ndarray, rows: RowLists, weights: T
     # An odd number of cache lines per row, or all rows would compete for one set of the cache.
     w = pad(weights, (0, (16 - columns) % 32, 0, spare)).contiguous().numpy()
     out = empty(count, rows.before.shape[1] - 1, classes + spare).zero_()
-    parts = numba.get_num_threads()
+    parts = thread_count()
     for tile, width in _needed(tiles, widths):
         kernel = _expander(group, tile.data.dtype.name)
         kernel(tile.data, tile.row, tile.column, width, rows.index, rows.before, w, out.numpy(), parts)
@@ -125,13 +125,13 @@ def _projector(group: int, dtype: str) -> Callable[..., None]:
                     for c in range(0, z.shape[2], group):
                         for j in range(0, widths[s], wide * LANES):
                             at, valid = (part, s, c, column + j), widths[s] - j
-                            block = simd.load(sums, at, group, wide, valid)
+                            block = simd.load(sums, at, wide, valid, group)
                             for t in range(np.uint64(low), np.uint64(high)):
                                 i = index[own, t]
-                                simd.prefetch(u, (index[own, t + np.uint64(high - low)] - row, j), wide)
-                                vectors = simd.load(u, (i - row, j), 1, wide, valid)
-                                block = simd.add_outer(block, simd.splats(z, (s, i, c), 1, group), vectors)
-                            simd.store(sums, at, block, group, valid)
+                                simd.prefetch(u, (index[own, t + np.uint64(high - low)] - row, j), wide, 2)
+                                vectors = simd.load(u, (i - row, j), wide, valid)
+                                block = simd.outer_items(z, (s, i, c), 1, vectors, block)
+                            simd.store(sums, at, block, valid, group)
 
     return kernel
 
@@ -155,17 +155,17 @@ def _expander(group: int, dtype: str) -> Callable[..., None]:
                         for t in range(low, high, tall):
                             rows = simd.pick(index, (own, t), high - 1, tall)
                             soon = simd.pick(index, (own, t + 2 * tall), t + 3 * tall, tall)
-                            block = simd.fill(0, size)
+                            block = simd.zeros(w, size)
                             for j in range(0, whole, LANES):
                                 for r in range(tall):
-                                    simd.prefetch(u, (soon[r] - row, j), 1)
-                                weights = simd.load(w, (s, c, column + j), group, 1, LANES)
-                                block = simd.add_outer(block, simd.gather(u, (-row, j), rows, LANES), weights)
+                                    simd.prefetch(u, (soon[r] - row, j), 1, 2)
+                                weights = simd.load(w, (s, c, column + j), 1, LANES, group)
+                                block = simd.outer(simd.gather(u, (-row, j), rows, LANES), weights, block)
                             if whole < width:
-                                weights = simd.load(w, (s, c, column + whole), group, 1, width - whole)
+                                weights = simd.load(w, (s, c, column + whole), 1, width - whole, group)
                                 vectors = simd.gather(u, (-row, whole), rows, width - whole)
-                                block = simd.add_outer(block, vectors, weights)
-                            simd.store(dots, (0,), simd.totals(block), 1, 2 * ACCUMULATORS)
+                                block = simd.outer(vectors, weights, block)
+                            simd.store(dots, (0,), simd.totals(block), 2 * ACCUMULATORS)
                             for r in range(min(tall, high - t)):
                                 at = (s, index[own, t + r], c)
                                 simd.add_items(out, at, dots, r * group, group)
