@@ -15,8 +15,8 @@ from benchmarks.reproduction.records import Budget, Record
 from benchmarks.reproduction.tables import Cell
 from eigen_storage.errors import EigenError, InputError
 from eigen_storage.store import Store, open_store
-from eigen_trainer.config import presets
-from eigen_trainer.config.configuration import Config, read_table
+from eigen_trainer.config import migration, presets
+from eigen_trainer.config.configuration import FORMAT_VERSION, Config, read_table
 from eigen_trainer.data.checks import check_k, trainable_splits
 from eigen_trainer.data.stores import with_splits
 from eigen_trainer.fitting.planning import complete
@@ -62,9 +62,9 @@ def _run_cell(cell: Cell, budget: Budget, site: Testbed, title: str) -> Record |
     if (config := _config(cell, budget)) is None:
         log.info(f"{title} has no preset to run.")
         return None
-    key = (cell, budget, definition := _definition(cell, config))
+    definition, *former = _definitions(cell, config)
     earlier = [each for each in records.read(site.records) if each.cell.dataset == cell.dataset]
-    if any((each.cell, each.budget, each.definition) == key for each in earlier):
+    if any((e.cell, e.budget) == (cell, budget) and e.definition in (definition, *former) for e in earlier):
         return None
     log.info(title)
     store = with_splits(_store(cell.dataset, site), cell.split_protocol)
@@ -76,13 +76,18 @@ def _run_cell(cell: Cell, budget: Budget, site: Testbed, title: str) -> Record |
     if cell.settings == "tuned":
         config = _tune(store, config, budget, site.resources, folder)
     tested = complete(store, config).table()
-    if same := [(each.result, each.provenance) for each in earlier if each.config == tested]:
+    if same := [(each.result, each.provenance) for each in earlier if _in_full(each.config) == tested]:
         kept, origin = same[-1]  # a preset, or the defaults, may be what a search chose
     else:
         kept = _test(store, config, site.resources, folder, swept=cell.settings == "tuned")
         origin = provenance()
     log.info(f"{title}: {spread(kept['val_mean'], kept['val_std'])} on validation, in {folder}")
-    return Record(*key, tested, kept, time.monotonic() - started, origin)
+    return Record(cell, budget, definition, tested, kept, time.monotonic() - started, origin)
+
+
+def _in_full(table: dict[str, Any]) -> dict[str, Any]:
+    """A recorded configuration as it would be written today."""
+    return migration.forward(table, table["format_version"]) | {"format_version": FORMAT_VERSION}
 
 
 def _config(cell: Cell, budget: Budget) -> Config | None:
@@ -101,11 +106,11 @@ def _config(cell: Cell, budget: Budget) -> Config | None:
     return preset and preset.beneath(config)
 
 
-def _definition(cell: Cell, config: Config) -> str:
+def _definitions(cell: Cell, config: Config) -> list[str]:
     model = model_type(config.model)
     space = model.space if cell.settings == "tuned" else {}
-    whole = replace(config, settings=model.settings_type.parse(config.settings).table())
-    return folders.digest(whole.identity() | {"space": space})
+    whole = replace(config, settings=model.settings_type.parse(config.settings).model_dump())
+    return folders.digests(whole, space=space)
 
 
 def _tune(store: Store, config: Config, budget: Budget, resources: Resources, folder: Path) -> Config:
@@ -120,7 +125,7 @@ def _test(store: Store, config: Config, resources: Resources, folder: Path, swep
     if swept and Config.read(folder / "best.json") == config:
         table = read_table(folder / folders.RESULT)
     else:
-        out = folder / f"all-{folders.digest(config.identity())}" if swept else folder
+        out = folder / f"all-{folders.digests(config)[0]}" if swept else folder
         table = run(store, config, resources.placement(), out).table()
     return {name: table[name] for name in KEPT}
 

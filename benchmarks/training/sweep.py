@@ -16,7 +16,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import fields
 from pathlib import Path
 
 import click
@@ -36,9 +35,7 @@ TARGET = 30
 
 
 def settings_of(trial: pd.Series) -> PPGNNSettings:
-    return PPGNNSettings(
-        **{each.name: trial[each.name] for each in fields(PPGNNSettings) if each.name in trial}
-    )
+    return PPGNNSettings(**{name: trial[name] for name in PPGNNSettings.model_fields if name in trial})
 
 
 def unpruned_epochs(store: Store, trials: pd.DataFrame) -> pd.Series:

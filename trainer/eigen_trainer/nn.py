@@ -9,8 +9,8 @@ from eigen_storage.errors import InputError
 from eigen_storage.records.graph import Graph, undirected
 from eigen_storage.records.spectrum import Side, Spectrum
 from eigen_storage.store import Store
-from eigen_trainer.config.settings import DEPTH, POSITIVE, RATE, one_of, whole
 from eigen_trainer.data.bands import bands
+from eigen_trainer.models.clenshaw import ClenshawSettings
 from eigen_trainer.models.piecewise import Pieces
 from eigen_trainer.models.ppgnn import BinSettings
 from eigen_trainer.ops.filters.clenshaw import ClenshawLayers
@@ -50,8 +50,8 @@ class PiecewiseFilter(nn.Module):
                 f"PiecewiseFilter takes a spectrum or an opened store, not {type(spectrum).__name__}."
             )
         settings = BinSettings(k=k, bins=bins, degree=degree, alpha=alpha)
-        if end is not None:
-            one_of(*spectrum.sides).check("end", end)
+        if end not in (None, *spectrum.sides):
+            raise InputError(f"end must be one of {', '.join(spectrum.sides)}, not {end!r}.")
         sides = [end] if end else spectrum.sides
         k, held = k or spectrum.k, spectrum.ends.values()
         if k > spectrum.k and sum(len(each.values) for each in held) < spectrum.top.vectors.shape[0]:
@@ -97,10 +97,9 @@ class ClenshawConv(nn.Module):
         activation: bool = True,
     ) -> None:
         super().__init__()
-        whole(1).check("channels", channels)
-        DEPTH.check("order", order)
-        POSITIVE.check("lam", lam)
-        RATE.check("dropout", dropout)
+        if type(channels) is not int or channels < 1:
+            raise InputError(f"channels must be a whole number from 1, not {channels!r}.")
+        ClenshawSettings(order=order, lam=lam, dropout=dropout)  # checks them
         self.channels, self.layers = channels, ClenshawLayers(channels, order, lam, dropout, activation)
         self._last: tuple[tuple, list[np.ndarray], Sparse] | None = None
 

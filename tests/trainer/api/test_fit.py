@@ -1,7 +1,6 @@
 """`eigen_trainer.fit`, the split protocols, and folders from before there were two."""
 
 import json
-import shutil
 from dataclasses import FrozenInstanceError, replace
 from pathlib import Path
 
@@ -20,8 +19,6 @@ from tests.trainer.oracles import communities, dense_spectrum, dense_store
 
 QUICK = {"epochs": 12, "device": "cpu"}
 OPTIONS = ("--epochs", 12, "--device", "cpu", "--json")
-V1 = Path(__file__).parents[1] / "fixtures" / "v1"
-"""Written in format 1 from the `store` fixture, by the commands that the last two tests repeat."""
 
 
 def accuracy(predicted, graph, mask):
@@ -121,28 +118,3 @@ def test_the_protocol_is_recorded_and_needs_no_splits_in_the_store(trainer, stor
     assert json.loads(trainer("run", *command, "--config", swept["config"]).stdout)["fits"] == swept["fits"]
     compared = json.loads(trainer("compare", *balanced, "--models", "ppgnn-plus").stdout)
     assert compared["models"][0]["fits"] == result["fits"]
-
-
-@pytest.fixture
-def old(trainer, store):
-    shutil.copytree(V1, ".", dirs_exist_ok=True)
-    return "--store", store.path, *OPTIONS, "--model", "ppgnn", "--splits", 0, "--set", "hidden=4"
-
-
-def test_a_run_of_format_1_resumes(trainer, old):
-    before = Path("interrupted/metrics.csv").read_text()
-    result = trainer("run", *old, "--out", "interrupted")
-    assert "Resuming interrupted after 5 epochs" in result.stderr
-    assert json.loads(result.stdout)["epochs"] == 12
-    assert Path("interrupted/metrics.csv").read_text().startswith(before)
-
-
-def test_a_sweep_of_format_1_predicts_and_goes_on(trainer, store, old):
-    then, trials = json.loads(Path("sweep/result.json").read_text()), pd.read_csv("sweep/trials.csv")
-    trainer("predict", "sweep", "--store", store.path)
-    predicted = pd.read_csv("predictions.csv")["class"]
-    assert accuracy(predicted, store.graph, store.graph.splits.test[0]) == pytest.approx(then["test_mean"])
-    command = ("sweep", *old, "--space", "space.json", "--out", "sweep", "--trials")
-    assert "already holds this run" in trainer(*command, 2).stderr
-    assert trainer(*command, 3).stderr.count("Trial ") == 1
-    pd.testing.assert_frame_equal(pd.read_csv("sweep/trials.csv")[:2], trials)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
+import grimp
 import numpy as np
 import pytest
 import torch
@@ -227,3 +228,10 @@ def test_generators_are_registered_only_with_a_torch_that_needs_it(monkeypatch, 
         step()
     told = [call.args[0] for call in cuda.CUDAGraph().register_generator_state.call_args_list]
     assert told == [fit.stream.generator for fit in batch.fits if registers]
+
+
+def test_the_loop_imports_no_particular_model():
+    graph = grimp.build_graph("eigen_trainer", cache_dir=None)
+    modules = graph.find_descendants("eigen_trainer.fitting")
+    imported = {name for module in modules for name in graph.find_modules_directly_imported_by(module)}
+    assert imported & graph.find_descendants("eigen_trainer.models") == {"eigen_trainer.models.base"}

@@ -91,7 +91,9 @@ def test_the_defaults_are_the_posters_protocol_and_each_group_has_its_own_rates(
         64,
         "rows",
     )
-    s = replace(s, lr=1, weight_decay=2, layer_lr=3, layer_decay=4, alpha_lr=5, alpha_decay=6, momentum=0.7)
+    s = ClenshawSettings(
+        lr=1, weight_decay=2, layer_lr=3, layer_decay=4, alpha_lr=5, alpha_decay=6, momentum=0.7
+    )
     model = FitSpec("clenshaw", s, 0, 0).build(Problem(store, CPU, 0))
     names = {id(weight): name for name, weight in model.named_parameters()}
     groups = {

@@ -3,7 +3,7 @@
 import runpy
 import shutil
 import sys
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -66,7 +66,7 @@ def problem(stores):
 def spec(name, split=0, **settings):
     """A small model, and no weight decay, which would move even a weight that gets no gradient."""
     kind = MODELS[name].settings_type
-    known = {each.name for each in fields(kind)}
+    known = kind.model_fields.keys()
     small = SMALL | {"epochs": EPOCHS, "k": K} | {key: 0 for key in known if key.endswith("_decay")}
     small |= {"lr_decay": 0.99} | ({"hidden": 3} if name == "ppgnn-filter-first" else {})
     return FitSpec(name, kind(**{key: small[key] for key in small.keys() & known} | settings), split, 0)
@@ -174,7 +174,7 @@ def test_node_order_and_the_basis_do_not_matter(fit, stores):
 
 
 def test_a_model_that_is_not_noisy_gives_the_same_in_training(fit, problem):
-    rates = {each.name: 0 for each in fields(fit.settings) if each.name.endswith("dropout")}
+    rates = {name: 0 for name in fit.settings.model_dump() if name.endswith("dropout")}
     for settings in ({}, rates, *(rates | {name: 0.5} for name in rates)):
         model = shaken(spec(fit.spec.model, **settings).build(problem))
         z = model.train().predict()
@@ -224,7 +224,9 @@ def spoilt(stores, tmp_path_factory):
 
 
 def test_only_ppgnn_depends_on_the_stores_eigenpairs(fit, spoilt):
-    [each] = fit_specs(spoilt, complete(spoilt, Config(fit.spec.model, fit.settings.table(), splits=[0])))
+    [each] = fit_specs(
+        spoilt, complete(spoilt, Config(fit.spec.model, fit.settings.model_dump(), splits=[0]))
+    )
     problem = Problem(spoilt, CPU, each.settings.k or 0)
     if each.model.startswith("ppgnn"):
         with pytest.raises(StoreError):

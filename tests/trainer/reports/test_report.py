@@ -129,7 +129,7 @@ def test_findings_agree_with_the_run_and_with_the_equation(trainer, store):
     assert cut.ks == [0, 1, 2, 4, 8, 16]
     assert cut.scores[-1].tolist() == pytest.approx([result.val_mean, result.test_mean])
     (checkpoint,) = read_all(Path("run"))
-    no_bins = replace(checkpoint.spec.settings, eta_low=0, eta_high=0)
+    no_bins = checkpoint.spec.settings.model_copy(update={"eta_low": 0, "eta_high": 0})
     right = (
         expected_logits("ppgnn-plus", store.graph, no_bins, checkpoint._groups()["best"]).argmax(1) == labels
     )

@@ -11,10 +11,10 @@ import pytest
 import safetensors.torch
 import scipy.sparse as sp
 
-from eigen_trainer import fit
+from eigen_trainer import fit, open_store
 from tests.trainer.oracles import communities, dense_store
 
-V1 = Path(__file__).parents[1] / "fixtures" / "v1"
+OLD = Path(__file__).parents[1] / "fixtures" / "0.1.0" / "work"
 FIRST = "checkpoints/split-0-seed-0.safetensors"
 QUICK = {"model": "mlp", "splits": 0, "epochs": 2, "device": "cpu", "out": "run"}
 GRAPH = communities(dense=True, features=3)
@@ -22,20 +22,22 @@ X, NAMES = GRAPH.features, ("a", "b", "A")
 SWAPPED = X[:, [2, 1, 0]]
 
 
-@pytest.mark.parametrize("source", ["run", f"run/{FIRST}"])
-def test_an_interrupted_run_predicts_only_on_request(trainer, store, source):
-    shutil.copytree(V1 / "interrupted", "run")
-    command = ("predict", source, "--store", store.path)
+@pytest.mark.parametrize("source", ["run", "run/checkpoints/split-1-seed-0.safetensors"])
+def test_an_interrupted_run_predicts_only_on_request(trainer, source):
+    shutil.copytree(OLD / "runs/communities-ppgnn-1", "run")
+    store = open_store(OLD / "store")
+    command = ("predict", source, "--store", store.path, "--split", 1)
     assert "has not finished. Repeat its command" in trainer(*command, fails=True)
     assert not Path("predictions.csv").exists()
     trainer(*command, "--unfinished")
-    predicted, val = pd.read_csv("predictions.csv")["class"], store.graph.splits.val[0]
-    best = pd.read_csv("run/metrics.csv").val_score.max()
+    predicted, val = pd.read_csv("predictions.csv")["class"], store.graph.splits.val[1]
+    best = pd.read_csv("run/metrics.csv").query("split == 1").val_score.max()
     assert (predicted == store.graph.labels)[val].mean() == pytest.approx(best)
 
 
-def test_a_finished_fit_does_not_stand_for_a_run_or_sweep_that_is_not(trainer, store):
-    shutil.copytree(V1 / "sweep", "sweep")
+def test_a_finished_fit_does_not_stand_for_a_run_or_sweep_that_is_not(trainer):
+    shutil.copytree(OLD / "sweeps/communities-ppgnn-619829a1", "sweep")
+    store = open_store(OLD / "store")
     run = next(Path("sweep").glob("best-*"))
     for folder in (run, run.parent):
         (folder / "result.json").unlink()

@@ -224,6 +224,13 @@ def test_out_is_never_written_over(trainer, store):
         ("--set hidden=true", "hidden must be a whole number from 1"),
         ("--set dropout=1", "dropout must be a number from 0 to below 1"),
         ("--set lr=nan", "lr must be a number above 0"),
+        ("--set lr=1e999", "lr must be a number above 0"),
+        (f"--set lr={10**400}", "lr must be a number above 0"),
+        ("--set lr=true", "lr must be a number above 0"),
+        ("--set lr=null", "lr must be a number above 0"),
+        ("--set eta_low=2", "eta_low must be a number from 0 to 1, not 2."),
+        ("--set degree=33", "degree must be a whole number from 0 to 32, not 33."),
+        ("--set metric=f1", "metric must be one of accuracy, macro_f1, roc_auc, not 'f1'."),
         ("--set init=ones", "one of pagerank, random"),
         ("--set metric=roc_auc", "needs 2 classes"),
         ("--set hidden=100000000000", "One fit needs about"),
@@ -251,7 +258,13 @@ def test_bad_options_get_one_line_and_write_nothing(trainer, store, options, mes
         ("{", "not valid JSON"),
         ("[]", "one JSON object"),
         ('{"hidden": 8}', "Choose from: model, per_split"),
-        ('{"format_version": 2}', "Upgrade"),
+        ('{"format_version": 3}', "Upgrade"),
+        ('{"model": 3}', "model must be a model's name"),
+        ('{"seed": "1"}', "seed must be a whole number from 0, not '1'."),
+        ('{"repeats": 0}', "repeats must be a whole number from 1 to 10000"),
+        ('{"splits": []}', "different split numbers"),
+        ('{"split_protocol": "x"}', "one of published, balanced"),
+        ('{"format_version": 1, "settings": 3}', "a table of settings"),
         ('{"settings": 3}', "a table of settings"),
         ('{"per_split": {"first": {}}}', "from split numbers"),
         ('{"per_split": {"0": {"lr": -1}}}', "lr must be"),
@@ -293,12 +306,12 @@ import sys, click.testing, eigen_trainer.cli
 for arguments in sys.argv[1:]:
     runner = click.testing.CliRunner()
     code = runner.invoke(eigen_trainer.cli.main, arguments, catch_exceptions=False).exit_code
-    print(code, *(name for name in ("numpy", "torch", "matplotlib") if name in sys.modules))
+    print(code, *(name for name in ("numpy", "pydantic", "torch", "matplotlib") if name in sys.modules))
 """
     helps = ["--help", "sweep --help", "compare --help", "report --help"]
     refusals = ["run --store absent.zarr", "run --store absent.zarr --preset absent"]
     done = subprocess.run([sys.executable, "-c", script, *helps, *refusals], capture_output=True, text=True)
-    assert done.stdout.splitlines() == ["0"] * 4 + ["1 numpy"] * 2
+    assert done.stdout.splitlines() == ["0"] * 4 + ["1 numpy pydantic"] * 2
 
 
 def test_predictions_are_those_of_the_best_epoch(trainer, store):

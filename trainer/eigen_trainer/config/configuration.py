@@ -3,57 +3,47 @@
 import json
 import tomllib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, NonNegativeInt
+from pydantic.dataclasses import dataclass
 
 from eigen_storage.errors import InputError
-from eigen_trainer.config.settings import Valid, one_of, refuse_unknown, whole
+from eigen_trainer.config import migration
+from eigen_trainer.config.settings import STRICT, Explained, refuse_unknown
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of everything the trainer writes: configurations, checkpoints, run folders and studies."""
 CONFIG = "config.json"
 
-_TABLE = Valid("a table of settings", lambda value: isinstance(value, dict))
-_VALID = {
-    "model": Valid("a model's name", lambda value: isinstance(value, str)),
-    "settings": _TABLE,
-    "splits": Valid(
-        "a list of different split numbers from 0",
-        lambda x: (
-            x is None or (isinstance(x, list) and all(map(whole(0).holds, x)) and 0 < len(x) == len({*x}))
-        ),
-    ),
-    "split_protocol": one_of("published", "balanced"),
-    "seed": whole(0),
-    "repeats": whole(1, 10_000),
-    "per_split": Valid(
-        "a table from split numbers to tables of settings",
-        lambda x: _TABLE.holds(x) and all(str(key).isdecimal() and _TABLE.holds(x[key]) for key in x),
-    ),
-}
+
+def _different(splits: list[int]) -> list[int]:
+    if not 0 < len(splits) == len(set(splits)):
+        raise ValueError
+    return splits
 
 
-@dataclass(frozen=True)
-class Config:
+_Splits = Annotated[list[NonNegativeInt], AfterValidator(_different)]
+_PerSplit = dict[Annotated[str, Field(pattern=r"^\d+$")], dict[str, Any]]
+
+
+@dataclass(frozen=True, config=STRICT)
+class Config(Explained):
     """The content of a --config file. A run has one fit for each split and seed."""
 
-    model: str = "ppgnn-plus"
-    settings: dict[str, Any] = field(default_factory=dict)
-    splits: list[int] | None = None
+    model: str = Field(default="ppgnn-plus", description="a model's name")
+    settings: dict[str, Any] = Field(default={}, description="a table of settings")
+    splits: _Splits | None = Field(default=None, description="a list of different split numbers from 0")
     """None stands for all of the store's."""
-    seed: int = 0
-    repeats: int = 1
+    seed: NonNegativeInt = 0
+    repeats: int = Field(default=1, ge=1, le=10_000)
     """How many seeds, counting up from `seed`."""
-    per_split: dict[str, dict[str, Any]] = field(default_factory=dict)
+    per_split: _PerSplit = Field(default={}, description="a table from split numbers to settings")
     """Settings that replace the common ones on one split."""
-    split_protocol: str = "published"
+    split_protocol: Literal["published", "balanced"] = "published"
     """What `splits` counts: the store's own, or those of `eigen_storage.records.splits.class_balanced`."""
-
-    def __post_init__(self) -> None:
-        for name, valid in _VALID.items():
-            if not valid.holds(value := getattr(self, name)):
-                raise InputError(f"{name} must be {valid.description}, not {value!r}.")
 
     @classmethod
     def read(cls, path: Path) -> Config:
@@ -74,20 +64,13 @@ class Config:
     def table(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
 
-    def identity(self) -> dict[str, Any]:
-        """What folders and studies are recognised by. Not all of them name the published protocol."""
-        table = self.table()
-        if self.split_protocol == "published":
-            del table["split_protocol"]
-        return table
-
 
 def read_entries(path: Path) -> dict[str, Any]:
     """The fields of `Config` that a file sets."""
     table = read_table(path)
-    check_version(table.pop("format_version", FORMAT_VERSION), path)
+    check_version(version := table.pop("format_version", FORMAT_VERSION), path)
     refuse_unknown(f"key in {path} named", table, [each.name for each in fields(Config)])
-    return table
+    return migration.forward(table, version)
 
 
 def read_table(path: Path) -> dict[str, Any]:
@@ -106,8 +89,8 @@ def read_table(path: Path) -> dict[str, Any]:
 
 
 def check_version(version: Any, source: object) -> None:
-    if version != FORMAT_VERSION:
+    if version not in (migration.VERSION, FORMAT_VERSION):
         raise InputError(
-            f"{source} has format {version!r}, and this release reads {FORMAT_VERSION}. "
+            f"{source} has format {version!r}, and this release reads up to {FORMAT_VERSION}. "
             "Upgrade eigen-service."
         )

@@ -1,105 +1,91 @@
 """Hyperparameters: what each means, which values it takes, and how text becomes one."""
 
 import json
-import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from eigen_storage.errors import InputError
 
+Count = Annotated[int, Field(ge=1)]
+Order = Annotated[int, Field(ge=0, le=256)]
+Depth = Annotated[int, Field(ge=1, le=256)]
+Epochs = Annotated[int, Field(ge=1, le=10**7)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+Select = Literal["score", "loss"]
+Normalize = Literal["none", "rows", "auto"]
 
-@dataclass(frozen=True)
-class Valid:
-    """A set of values, and its description for messages."""
-
-    description: str
-    holds: Callable[[Any], bool]
-
-    def check(self, name: str, value: Any) -> None:
-        if not self.holds(value):
-            raise InputError(f"{name} must be {self.description}, not {value!r}.")
-
-
-def whole(low: int, high: int | None = None) -> Valid:
-    text = f"a whole number from {low}" + (f" to {high}" if high else "")
-    return Valid(text, lambda value: type(value) is int and low <= value <= (high or value))
+STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+_KINDS = {"integer": "a whole number", "number": "a number"}
+_BOUNDS = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "to", "exclusiveMaximum": "to below"}
 
 
-def _real(description: str, holds: Callable[[float], bool]) -> Valid:
-    return Valid(description, lambda x: type(x) in (int, float) and abs(x) <= sys.float_info.max and holds(x))
+class Explained:
+    """Makes a pydantic class refuse a value in one line, with the field's description or else its range."""
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _explain(cls, value: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            field = TypeAdapter(cls).json_schema()["properties"][info.field_name]
+            takes = field.get("description") or _in_words(field.get("anyOf", [field])[0])
+            raise InputError(f"{info.field_name} must be {takes}, not {value!r}.") from None
 
 
-def one_of(*words: str) -> Valid:
-    return Valid("one of " + ", ".join(words), lambda value: value in words)
+def _in_words(schema: dict[str, Any]) -> str:
+    if "enum" in schema:
+        return "one of " + ", ".join(schema["enum"])
+    bounds = (f"{word} {schema[key]}" for key, word in _BOUNDS.items() if key in schema)
+    return " ".join([_KINDS[schema["type"]], *bounds])
 
 
-POSITIVE = _real("a number above 0", lambda x: x > 0)
-NON_NEGATIVE = _real("a number from 0", lambda x: x >= 0)
-FRACTION = _real("a number from 0 to 1", lambda x: 0 <= x <= 1)
-RATE = _real("a number from 0 to below 1", lambda x: 0 <= x < 1)
-ORDER = whole(0, 256)
-DEPTH = whole(1, 256)
-
-
-def setting(default: Any, valid: Valid, switch: bool = False) -> Any:
-    """A field of a `Settings` class. If the default is None, None is valid too.
-
-    A `switch` is off by default, and is written into configurations only when it is on. Run folders and
-    studies are known by their configuration, so a model can gain one without disowning them.
-    """
-    return field(default=default, metadata={"valid": valid, "switch": switch})
-
-
-@dataclass(frozen=True)
-class Settings:
+class Settings(Explained, BaseModel):
     """What every model has. The defaults are the PP-GNN paper's protocol; docs/training.md explains each.
 
     A subclass takes a setting away by making it a `ClassVar`.
     """
 
-    hidden: int = setting(64, whole(1))
-    dropout: float = setting(0.5, RATE)
-    lr: float = setting(0.01, POSITIVE)
-    weight_decay: float = setting(5e-4, NON_NEGATIVE)
-    lr_decay: float = setting(0.99, FRACTION)
-    lr_decay_every: int = setting(50, whole(1))
-    epochs: int = setting(1000, whole(1, 10**7))
-    patience: int = setting(200, whole(1, 10**7))
-    k: int | None = setting(None, whole(1))
-    metric: str | None = setting(None, one_of("accuracy", "macro_f1", "roc_auc"))
-    select: str = setting("score", one_of("score", "loss"))
-    normalize: str = setting("none", one_of("none", "rows", "auto"), switch=True)
-    label_smoothing: float = setting(0.0, RATE, switch=True)
-    consistency: float = setting(0.0, NON_NEGATIVE, switch=True)
+    model_config = STRICT | ConfigDict(frozen=True, defer_build=True)
 
-    def __post_init__(self) -> None:
-        for each in fields(self):
-            value, valid = getattr(self, each.name), each.metadata["valid"]
-            if not (value is None and each.default is None):
-                valid.check(f"The setting {each.name}", value)
+    hidden: Count = 64
+    dropout: Rate = 0.5
+    lr: Positive = 0.01
+    weight_decay: NonNegative = 5e-4
+    lr_decay: Fraction = 0.99
+    lr_decay_every: Count = 50
+    epochs: Epochs = 1000
+    patience: Epochs = 200
+    k: Count | None = None
+    metric: Literal["accuracy", "macro_f1", "roc_auc"] | None = None
+    select: Select = "score"
+    normalize: Normalize = "none"
+    label_smoothing: Rate = 0.0
+    consistency: NonNegative = 0.0
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
-        refuse_unknown("setting", values, [each.name for each in fields(cls)])
+        refuse_unknown("setting", values, cls.model_fields)
         return cls(**values)
 
-    def table(self) -> dict[str, Any]:
-        """As a configuration holds them."""
-        pairs = ((each, getattr(self, each.name)) for each in fields(self))
-        return {each.name: x for each, x in pairs if not (each.metadata["switch"] and x == each.default)}
 
-
-@dataclass(frozen=True)
 class LinearSettings(Settings):
     """For models without a hidden layer."""
 
     hidden: ClassVar[int] = 0  # type: ignore[misc]
-
-
-def inherited(name: str, default: Any) -> Any:
-    """One of the settings that every model has, with another default."""
-    return setting(default, next(each.metadata["valid"] for each in fields(Settings) if each.name == name))
 
 
 def refuse_unknown(kind: str, names: Iterable[str], known: Iterable[str]) -> None:

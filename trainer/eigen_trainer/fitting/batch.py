@@ -10,9 +10,7 @@ from torch import Tensor
 from eigen_trainer.data.metrics import METRICS, Targets, disagreement, loss, uniform_loss
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.fitting.fit import Epoch, Fit
-from eigen_trainer.fitting.voting import Voting
 from eigen_trainer.models.base import logits
-from eigen_trainer.models.ppgnn_plus import PPGNNPlus
 from eigen_trainer.ops.filters.basis import WantedRows
 
 
@@ -28,7 +26,8 @@ class Batch:
         groups = [self.fits] if fits[0].model.ends_in_filter else [[fit] for fit in fits]
         self._passes = [_Pass(problem, group) for group in groups]
         train, self._val = (_targets(problem, masks) for masks in _masks(problem, fits))
-        self._voting = Voting(fits, train, self._val) if isinstance(fits[0].model, PPGNNPlus) else None
+        models, streams = [fit.model for fit in fits], [fit.stream for fit in fits]
+        self._decider = models[0].decider(models, streams, train, self._val)
         self._metric = METRICS[fits[0].settings.metric or problem.graph.metric]
         self._stopping = _EarlyStopping(fits, problem.placement.device)
 
@@ -39,9 +38,7 @@ class Batch:
         """
         fits, results = self.fits, [each.run() for each in self._passes]
         train_loss, z = results[0] if len(results) == 1 else map(torch.cat, zip(*results, strict=True))
-        z, labels = self._val.logits(z), self._val.labels
-        if self._voting:
-            z = self._voting.run(z)
+        z, labels = self._decider.run(self._val.logits(z)), self._val.labels
         with torch.no_grad():
             val_loss, val_score = loss(z.log_softmax(1), labels), self._metric(z, labels)
             epoch = (train_loss.double(), val_loss.double(), val_score)

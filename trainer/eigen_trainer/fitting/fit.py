@@ -10,10 +10,10 @@ from torch import Tensor
 
 from eigen_trainer.config.settings import Settings
 from eigen_trainer.data.problem import Problem
-from eigen_trainer.fitting.randomness import RandomStream
 from eigen_trainer.models import model_type
 from eigen_trainer.models.base import Filtered, Model
 from eigen_trainer.ops.optimizers import Optimizer
+from eigen_trainer.ops.randomness import RandomStream
 
 Status = Literal["running", "finished", "diverged", "pruned"]
 

@@ -38,7 +38,7 @@ def complete(store: Store, config: Config) -> Config:
         )
     if store.graph.classes == 1:
         log.warning(f"All labels in {store.path} are the same, so every model will score 100%.")
-    return replace(config, settings=settings.table(), splits=trainable_splits(store, config.splits))
+    return replace(config, settings=settings.model_dump(), splits=trainable_splits(store, config.splits))
 
 
 def fit_specs(store: Store, config: Config) -> list[FitSpec]:
@@ -57,7 +57,7 @@ def _settings(store: Store, name: str, values: Mapping[str, Any]) -> Settings:
     model = model_type(name)
     settings = model.settings_type.parse(values)
     k = (settings.k or store.spectrum.k) if model.spectral else None
-    return replace(settings, k=k, metric=settings.metric or store.graph.metric)
+    return settings.model_copy(update={"k": k, "metric": settings.metric or store.graph.metric})
 
 
 def largest_k(specs: Sequence[FitSpec]) -> int:

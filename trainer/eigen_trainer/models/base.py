@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from eigen_storage.records.graph import Operator
 from eigen_trainer.config.settings import Settings
+from eigen_trainer.data.metrics import Targets
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.scaling import Scaler
 from eigen_trainer.ops.filters.basis import WantedRows
@@ -18,6 +19,7 @@ from eigen_trainer.ops.filters.polynomial import PolynomialTerm, polynomial
 from eigen_trainer.ops.filters.spectral import SpectralTerm, spectral
 from eigen_trainer.ops.layers import Features
 from eigen_trainer.ops.optimizers import Adam, Optimizer
+from eigen_trainer.ops.randomness import RandomStream
 
 COMMON_SPACE: dict[str, Any] = {
     "lr": [0.001, 0.003, 0.005, 0.008, 0.01],
@@ -63,6 +65,21 @@ class Footprint(NamedTuple):
     """At the peak of a step."""
 
 
+@dataclass(eq=False)
+class Decider:
+    """What stands for `Model.decide` in each epoch of S fits. A subclass may fit buffers on `val`, and leave
+    gradients from `train` in parts of the models that `forward` does not reach."""
+
+    models: Sequence[Model]
+    streams: Sequence[RandomStream]
+    train: Targets
+    val: Targets
+
+    def run(self, own: Tensor) -> Tensor:
+        """The logits to score, from those that `forward` led to on validation: both (S, C, m)."""
+        return own
+
+
 class Model(nn.Module):
     """One fit's network. `forward` maps the features to (n, C) logits, or to a `Filtered` if it ends in a
     linear filter. The loop then applies the filters of all its fits in one pass; nothing else differs."""
@@ -76,6 +93,7 @@ class Model(nn.Module):
     """Whether `forward` returns a `Filtered`."""
     replayable: ClassVar[bool] = True
     """Whether a CUDA graph can record its step, which must then never wait for the device."""
+    decider: ClassVar[type[Decider]] = Decider
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__()
@@ -94,7 +112,7 @@ class Model(nn.Module):
 
     @property
     def noisy(self) -> bool:
-        """Whether its output in training may differ from that in evaluation."""
+        """Whether its output in training may differ from that in evaluation, as `consistency` penalises."""
         return True
 
     def forward(self, features: Features) -> Tensor | Filtered:

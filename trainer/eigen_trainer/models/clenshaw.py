@@ -3,7 +3,6 @@
 H* = dropout(ReLU(linear(dropout(X)))) goes through `ClenshawLayers`, then ReLU, dropout and a linear head.
 """
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +10,17 @@ import torch
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from torch import Tensor
 
-from eigen_trainer.config.settings import DEPTH, NON_NEGATIVE, POSITIVE, RATE, Settings, inherited, setting
+from eigen_trainer.config.settings import (
+    Depth,
+    Epochs,
+    Fraction,
+    NonNegative,
+    Normalize,
+    Positive,
+    Rate,
+    Select,
+    Settings,
+)
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import Footprint, Model, Response
 from eigen_trainer.ops.filters.clenshaw import ClenshawLayers, ClenshawSeries
@@ -38,33 +47,30 @@ SERIES_SPACE = {
 WEIGHTS_SPACE = SERIES_SPACE | {"lam": [0.5, 1.0, 1.5, 2.0], "layer_lr": RATES, "layer_decay": DECAYS}
 
 
-@dataclass(frozen=True)
 class SeriesSettings(Settings):
     """The poster's protocol. `lr` and `weight_decay` are those of the two outer linear layers."""
 
-    epochs: int = inherited("epochs", 2000)
-    patience: int = inherited("patience", 300)
-    select: str = inherited("select", "loss")
-    lr_decay: float = inherited("lr_decay", 1.0)
-    normalize: str = inherited("normalize", "rows")
-    lr: float = inherited("lr", 0.04)
-    weight_decay: float = inherited("weight_decay", 1e-3)
-    order: int = setting(8, DEPTH)
-    alpha_lr: float = setting(0.03, POSITIVE)
-    alpha_decay: float = setting(1e-5, NON_NEGATIVE)
-    momentum: float = setting(0.85, RATE)
+    epochs: Epochs = 2000
+    patience: Epochs = 300
+    select: Select = "loss"
+    lr_decay: Fraction = 1.0
+    normalize: Normalize = "rows"
+    lr: Positive = 0.04
+    weight_decay: NonNegative = 1e-3
+    order: Depth = 8
+    alpha_lr: Positive = 0.03
+    alpha_decay: NonNegative = 1e-5
+    momentum: Rate = 0.85
 
 
-@dataclass(frozen=True)
 class WeightedSettings(SeriesSettings):
-    lam: float = setting(1.0, POSITIVE)
-    layer_lr: float = setting(0.01, POSITIVE)
-    layer_decay: float = setting(1e-4, NON_NEGATIVE)
+    lam: Positive = 1.0
+    layer_lr: Positive = 0.01
+    layer_decay: NonNegative = 1e-4
 
 
-@dataclass(frozen=True)
 class ClenshawSettings(WeightedSettings):
-    layer_dropout: float = setting(0.1, RATE)
+    layer_dropout: Rate = 0.1
 
 
 class ClenshawGCN(Model):

@@ -3,21 +3,18 @@
 The MLP's first weight commutes with the filter, which therefore meets `hidden` columns, not all of X V.
 """
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 
-from eigen_trainer.config.settings import setting, whole
+from eigen_trainer.config.settings import Count
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import Footprint, logits
 from eigen_trainer.models.ppgnn import PPGNN, PPGNNSettings
 from eigen_trainer.ops.layers import MLP, Features, affine, drop_features
 
 
-@dataclass(frozen=True)
 class FilterFirstSettings(PPGNNSettings):
-    components: int = setting(500, whole(1))
+    components: Count = 500
 
     def rank(self, problem: Problem) -> int:
         return min(self.components, *problem.x.shape)

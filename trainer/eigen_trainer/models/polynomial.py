@@ -1,13 +1,12 @@
 """What the polynomial baselines share: Z = Σ_j γ_j P_j(Ã) Z₀, where Z₀ is an MLP's or a linear layer's."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from torch import Tensor
 
 from eigen_storage.records.graph import Operator
-from eigen_trainer.config.settings import FRACTION, ORDER, POSITIVE, RATE, Settings, one_of, setting
+from eigen_trainer.config.settings import Fraction, Order, Positive, Rate, Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import Filtered, Model, Response
 from eigen_trainer.ops.filters.polynomial import (
@@ -23,19 +22,17 @@ from eigen_trainer.ops.optimizers import Adam, Optimizer
 TELEPORT_SPACE = {"alpha": [0.1, 0.2, 0.5, 0.9]}
 
 
-@dataclass(frozen=True)
 class PolynomialSettings(Settings):
-    order: int = setting(10, ORDER)
-    filter_dropout: float = setting(0.0, RATE)
+    order: Order = 10
+    filter_dropout: Rate = 0.0
 
 
-@dataclass(frozen=True)
 class LearnedSettings(Settings):
     """For coefficients of powers that are learned, as GPR-GNN's are."""
 
-    init: str = setting("pagerank", one_of("pagerank", "random"))
-    alpha: float = setting(0.5, FRACTION)
-    filter_lr: float | None = setting(None, POSITIVE)
+    init: Literal["pagerank", "random"] = "pagerank"
+    alpha: Fraction = 0.5
+    filter_lr: Positive | None = None
 
     def start(self, degree: int, *copies: int) -> Tensor:
         if self.init == "random":

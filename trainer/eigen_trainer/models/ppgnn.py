@@ -7,15 +7,15 @@ Equation 9, with powers from j = 0 and Z₀ = MLP(X):
 The variants of Table 4 leave terms out, and that of Table 8 has one linear layer for the MLP.
 """
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from eigen_storage.records.spectrum import SIDES, Side
-from eigen_trainer.config.settings import FRACTION, NON_NEGATIVE, ORDER, RATE, LinearSettings, setting, whole
+from eigen_trainer.config.settings import Depth, Fraction, LinearSettings, NonNegative, Order, Rate
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, LINEAR_SPACE, Filtered, Model, Response
 from eigen_trainer.models.piecewise import Pieces
@@ -29,37 +29,33 @@ BINS_SPACE = {"k": [256, 1024], "bins": [2, 4, 5], "degree": [2, 4, 6]}
 FILTER_SPACE = BINS_SPACE | {"eta_gpr": {"low": 0.0, "high": 1.0}}
 
 
-@dataclass(frozen=True)
 class BinSettings(LearnedSettings):
-    bins: int = setting(4, whole(1, 256))
-    degree: int = setting(4, whole(0, 32))
-    knot_penalty: float = setting(0.0, NON_NEGATIVE, switch=True)
+    bins: Depth = 4
+    degree: int = Field(default=4, ge=0, le=32)
+    knot_penalty: NonNegative = 0.0
 
     def eta(self, side: Side) -> float:
         return 1.0
 
 
-@dataclass(frozen=True)
 class GPRBinSettings(BinSettings):
-    order: int = setting(10, ORDER)
-    eta_gpr: float = setting(0.5, FRACTION)
-    gpr_dropout: float = setting(0.0, RATE)
+    order: Order = 10
+    eta_gpr: Fraction = 0.5
+    gpr_dropout: Rate = 0.0
 
     def eta(self, side: Side) -> float:
         return 1 - self.eta_gpr
 
 
-@dataclass(frozen=True)
 class PPGNNSettings(GPRBinSettings):
-    eta_low: float | None = setting(None, FRACTION)
-    eta_high: float | None = setting(None, FRACTION)
+    eta_low: Fraction | None = None
+    eta_high: Fraction | None = None
 
     def eta(self, side: Side) -> float:
         own = self.eta_low if side == "top" else self.eta_high
         return super().eta(side) if own is None else own
 
 
-@dataclass(frozen=True)
 class LinearPPGNNSettings(LinearSettings, PPGNNSettings):
     pass
 

@@ -2,49 +2,120 @@
 
     Z = s₀ Z_filter + s₁ Z_context + s₂ Z_links
 
-The shares s ≥ 0 are fitted on the validation nodes, by `fitting.voting`. The training nodes could not
+The shares s ≥ 0 are fitted on the validation nodes, in every epoch. The training nodes could not
 set them, since every voter learns those by heart.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
+from pydantic import NonNegativeInt
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, one_hot
 
-from eigen_trainer.config.settings import FRACTION, NON_NEGATIVE, POSITIVE, RATE, inherited, setting, whole
+from eigen_trainer.config.settings import Epochs, Fraction, NonNegative, Normalize, Positive, Rate, Select
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.advisers import BUMPS, Adviser, Context, Links
-from eigen_trainer.models.base import Footprint
+from eigen_trainer.models.base import Decider, Footprint
 from eigen_trainer.models.ppgnn import PPGNN, PPGNNSettings
 from eigen_trainer.ops.layers import MLP
 from eigen_trainer.ops.optimizers import Group
 
 VOTERS = ("filter", "context", "links")
+STEPS = 3
+"""For each epoch. They start from the last epoch's shares, which are close."""
+LEAST = 0.01
+"""The filter's share. Without it a vote that does no better than chance would be all zeros."""
 
 
-@dataclass(frozen=True)
 class PlusSettings(PPGNNSettings):
-    lr: float = inherited("lr", 0.02)
-    weight_decay: float = inherited("weight_decay", 3e-4)
-    patience: int = inherited("patience", 50)
-    select: str = inherited("select", "loss")
-    normalize: str = inherited("normalize", "auto")
-    label_smoothing: float = inherited("label_smoothing", 0.05)
-    consistency: float = inherited("consistency", 0.0)
-    alpha: float = setting(0.2, FRACTION)
-    filter_lr: float | None = setting(0.005, POSITIVE)
-    input_dropout: float = setting(0.5, RATE)
-    context: int = setting(32, whole(0))
-    links: int = setting(64, whole(0))
-    hub_power: float = setting(0.7, FRACTION)
-    context_decay: float = setting(5e-3, NON_NEGATIVE)
-    links_decay: float = setting(5e-4, NON_NEGATIVE)
+    lr: Positive = 0.02
+    weight_decay: NonNegative = 3e-4
+    patience: Epochs = 50
+    select: Select = "loss"
+    normalize: Normalize = "auto"
+    label_smoothing: Rate = 0.05
+    alpha: Fraction = 0.2
+    filter_lr: Positive | None = 0.005
+    input_dropout: Rate = 0.5
+    context: NonNegativeInt = 32
+    links: NonNegativeInt = 64
+    hub_power: Fraction = 0.7
+    context_decay: NonNegative = 5e-3
+    links_decay: NonNegative = 5e-4
+
+
+@dataclass(eq=False)
+class Voting(Decider):
+    """The part of an epoch in which advisers learn, and the voters' shares are fitted on validation."""
+
+    models: Sequence[PPGNNPlus]
+
+    def __post_init__(self) -> None:
+        problem, val = self.models[0].problem, self.val
+        classes, dtype = problem.classes, problem.placement.dtype
+        self._known = (val.labels >= 0).to(dtype)
+        self._truth = one_hot(val.labels.clamp(min=0), classes).mT.to(dtype)
+        self._abstention = torch.zeros_like(self._truth[0])
+        seated = [[True, *(each is not None for each in model.seats())] for model in self.models]
+        even = torch.tensor(seated, dtype=dtype, device=val.labels.device)
+        self._even = even / even.sum(1, keepdim=True)
+        self._least = even.new_tensor([LEAST, *[0] * (even.shape[1] - 1)])
+
+    def run(self, own: Tensor) -> Tensor:
+        """From the filters' logits on validation to those of the vote, both (S, C, m).
+
+        Leaves the gradients in the advisers, and the new shares in the models.
+        """
+        ballots = [
+            torch.stack([own[number], *(self._consult(number, each) for each in model.seats())])
+            for number, model in enumerate(self.models)
+        ]
+        votes, shares = torch.stack(ballots), torch.stack([model.shares for model in self.models])
+        for _ in range(STEPS):
+            shares = self._improved(shares, votes)
+        for model, new in zip(self.models, shares, strict=True):
+            model.shares.copy_(new)
+        return _mixed(shares, votes)
+
+    def _consult(self, number: int, adviser: Adviser | None) -> Tensor:
+        """(C, m), its logits on validation."""
+        if adviser is None:
+            return self._abstention
+        model, train = self.models[number], self.train
+        states = adviser.states(model.features)
+        with self.streams[number].active():
+            z = adviser.train()(states.index_select(0, train.nodes[number]))
+        smoothing = model.settings.label_smoothing
+        cross_entropy(
+            z.T[None], train.labels[number, None], ignore_index=-1, label_smoothing=smoothing
+        ).backward()
+        with torch.no_grad():
+            return adviser.eval()(states.index_select(0, self.val.nodes[number])).T
+
+    def _improved(self, shares: Tensor, votes: Tensor) -> Tensor:
+        """A damped Newton step on Σ cross-entropy + |s − even|²/2, from shares (S, V) and votes (S, V, C, m).
+
+        V times the Hessian's diagonal bounds the Hessian. The floor on a node's part of it keeps the step
+        short where the vote is sure of itself and wrong.
+        """
+        p, known = _mixed(shares, votes).softmax(1)[:, None], self._known[:, None]
+        centred = votes - (p * votes).sum(2, keepdim=True)
+        slopes = -(centred * self._truth[:, None]).sum(2)
+        curvatures = (p * centred.square()).sum(2).maximum(slopes.abs() / 2)
+        slope, curvature = (known * slopes).sum(2) + shares - self._even, (known * curvatures).sum(2)
+        return (shares - slope / (shares.shape[1] * curvature + 1)).maximum(self._least)
+
+
+def _mixed(shares: Tensor, votes: Tensor) -> Tensor:
+    return (shares[:, :, None, None] * votes).sum(1)
 
 
 class PPGNNPlus(PPGNN):
     settings: PlusSettings
-    settings_type = PlusSettings
+    settings_type, decider = PlusSettings, Voting
     space: ClassVar[dict[str, Any]] = {
         "input_dropout": [0.0, 0.5, 0.7],
         "weight_decay": {"low": 1e-4, "high": 1.5e-3, "log": True},

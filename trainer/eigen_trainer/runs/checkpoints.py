@@ -16,6 +16,7 @@ from torch import Tensor
 from eigen_storage.errors import InputError
 from eigen_storage.store import Store, open_store
 from eigen_storage.system.files.outputs import replacing
+from eigen_trainer.config import migration
 from eigen_trainer.config.configuration import FORMAT_VERSION, check_version
 from eigen_trainer.data.features import column_checksums, has_features, stored_features
 from eigen_trainer.data.problem import Problem
@@ -112,7 +113,7 @@ class Checkpoint:
                     tensors |= {f"optimizer{number}/{parameter}.{name}": state[name] for name in state}
         about = {
             "format_version": FORMAT_VERSION,
-            "spec": asdict(fit.spec) | {"settings": fit.settings.table()},
+            "spec": asdict(fit.spec) | {"settings": fit.settings.model_dump()},
             "origin": asdict(origin),
             "status": fit.status,
             "best_epoch": fit.best_epoch,
@@ -128,11 +129,11 @@ class Checkpoint:
         try:
             with safetensors.safe_open(path, "pt") as file:
                 about = json.loads(file.metadata()[_KEY])
-            check_version(about.pop("format_version"), path)
-            spec = about.pop("spec")
+            check_version(version := about.pop("format_version"), path)
+            spec = migration.forward(about.pop("spec"), version)
             settings = model_type(spec["model"]).settings_type.parse(spec.pop("settings"))
             return cls(path, FitSpec(settings=settings, **spec), Origin(**about.pop("origin")), **about)
-        except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
+        except (safetensors.SafetensorError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged, or is not a checkpoint from `trainer run`.") from error
 
     def best_model(self, problem: Problem) -> Model:

@@ -2,18 +2,21 @@
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
 from eigen_storage.errors import InputError
+from eigen_storage.store import Store
 from eigen_storage.system.files.outputs import write_json
 from eigen_storage.system.locks import claims_of, locked
-from eigen_trainer.config.configuration import FORMAT_VERSION, check_version, read_table
-from eigen_trainer.data.checks import RANDOM_BASES
+from eigen_trainer.config import migration
+from eigen_trainer.config.configuration import FORMAT_VERSION, Config, check_version, read_table
+from eigen_trainer.data.checks import RANDOM_BASES, data_fingerprint
 
 MANIFEST = "manifest.json"
 RESULT = "result.json"
@@ -25,35 +28,34 @@ class TakenError(InputError):
 
 
 @contextmanager
-def claim(folder: Path, job: dict[str, Any]) -> Iterator[Path]:
-    """Hold a folder that is new, empty, or was made for the same job. The lock dies with the process."""
-    manifest = json.loads(json.dumps({"format_version": FORMAT_VERSION, **job}))
-    _check_ours(folder, manifest)  # before the lock file is left among someone's files
+def claim(folder: Path, *jobs: dict[str, Any]) -> Iterator[Path]:
+    """Hold a folder that is new, empty, or was made for one of `jobs`. The lock dies with the process."""
+    _check_ours(folder, jobs)  # before the lock file is left among someone's files
     folder.mkdir(parents=True, exist_ok=True)
 
     def refuse() -> None:
         raise TakenError(f"Another process is writing to {folder}. Wait, or choose another `out`.") from None
 
     with locked(folder / _LOCK, refuse):
-        _check_ours(folder, manifest)
-        write_json(folder / MANIFEST, manifest)
+        _check_ours(folder, jobs)
+        write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **jobs[0]})
         yield folder
 
 
 @contextmanager
-def claim_numbered(stem: Path, job: dict[str, Any]) -> Iterator[Path]:
+def claim_numbered(stem: Path, *jobs: dict[str, Any]) -> Iterator[Path]:
     """The first of stem-1, stem-2, … that is free, or holds this job unfinished."""
     with ExitStack() as stack:
         for number in itertools.count(1):
             folder = stem.with_name(f"{stem.name}-{number}")
             if not (folder / RESULT).exists():
                 with suppress(InputError):
-                    stack.enter_context(claim(folder, job))
+                    stack.enter_context(claim(folder, *jobs))
                     break
         yield folder
 
 
-def _check_ours(folder: Path, manifest: dict[str, Any]) -> None:
+def _check_ours(folder: Path, jobs: Sequence[dict[str, Any]]) -> None:
     if not folder.exists():
         return
     if not folder.is_dir():
@@ -65,14 +67,14 @@ def _check_ours(folder: Path, manifest: dict[str, Any]) -> None:
             raise TakenError(f"{folder} is not empty. Choose a new or empty folder for `out`.")
         return
     check_version(found["format_version"], folder)
-    if found["kind"] != manifest["kind"]:
+    if found["kind"] != jobs[0]["kind"]:
         raise TakenError(f"{folder} holds a {found['kind']}. Choose another `out`.")
-    if manifest.get("data") == f"{found.get('data')}{RANDOM_BASES}":
+    if jobs[0]["data"] == f"{found.get('data')}{RANDOM_BASES}":
         raise TakenError(
             f"{folder} holds a {found['kind']} without node features from release 0.1.0, whose scores may "
             "come from the order of the nodes. Choose another `out` to train afresh."
         )
-    if differing := [key for key in manifest if found.get(key) != manifest[key]]:
+    if differing := min(([key for key in job if found.get(key) != job[key]] for job in jobs), key=len):
         raise TakenError(
             f"{folder} holds a {found['kind']} that differs in its {' and '.join(differing)}. "
             "Repeat its command to resume it, or choose another `out`."
@@ -84,6 +86,23 @@ def folder_name(*parts: str) -> str:
     return "-".join(
         "".join(c if c.isalnum() else "-" for c in part).strip("-")[:60] for part in parts
     ).lower()
+
+
+def named(parent: Path, names: Sequence[str]) -> Path:
+    """The first of these folders that exists, or else the first."""
+    return parent / next((name for name in names if (parent / name).exists()), names[0])
+
+
+def jobs_of(kind: str, store: Store, config: Config, **facts: Any) -> list[dict[str, Any]]:
+    """What a folder for this work is recognised by, once for each of the `digests`."""
+    data = data_fingerprint(store)
+    return [{"kind": kind, "data": data, "configuration": each, **facts} for each in digests(config)]
+
+
+def digests(config: Config, **more: Any) -> list[str]:
+    """Today's, and then those that release 0.1.0 may have given the same configuration."""
+    table = asdict(config)
+    return [digest(each | more) for each in (table, *migration.identities(table))]
 
 
 def digest(table: dict[str, Any]) -> str:

@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from eigen_storage.errors import InputError
 from eigen_trainer.config.configuration import FORMAT_VERSION, check_version, read_table
 
@@ -39,11 +41,9 @@ class RunResult:
     def read(cls, path: Path) -> RunResult:
         table = read_table(path)
         check_version(table.get("format_version"), path)
-        known: dict[str, Any] = {each.name: table[each.name] for each in fields(cls) if each.name in table}
         try:
-            known |= {"out": path.parent, "fits": tuple(FitResult(**fit) for fit in table["fits"])}
-            return cls(**known)
-        except (KeyError, TypeError) as error:
+            return TypeAdapter(cls).validate_python(table | {"out": path.parent})
+        except ValidationError as error:
             raise InputError(
                 f"{path} is damaged. Delete it, and it is made again from the checkpoints."
             ) from error

@@ -16,7 +16,7 @@ from eigen_storage.errors import InputError
 from eigen_storage.store import Store
 from eigen_storage.system.files.outputs import replacing, write_json
 from eigen_trainer.config.configuration import CONFIG, Config
-from eigen_trainer.data.checks import data_fingerprint, supervision
+from eigen_trainer.data.checks import supervision
 from eigen_trainer.data.metrics import METRICS, Targets
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.stores import with_splits
@@ -54,10 +54,9 @@ def prepare(store: Store, config: Config, placement: Placement) -> tuple[Problem
 def run_on(problem: Problem, config: Config, out: Path | None) -> RunResult:
     """Run a completed configuration on a problem that may be on its device already."""
     store, fits = problem.store, _new_fits(problem, config)
-    job = {"kind": "run", "data": data_fingerprint(store), "device": problem.placement.device.type}
-    job["configuration"] = folders.digest(config.identity())
+    jobs = folders.jobs_of("run", store, config, device=problem.placement.device.type)
     stem = Path("runs", folders.folder_name(store.graph.name, config.model))
-    with folders.claim(out, job) if out else folders.claim_numbered(stem, job) as folder:
+    with folders.claim(out, *jobs) if out else folders.claim_numbered(stem, *jobs) as folder:
         if (folder / folders.RESULT).exists():
             log.info(f"{folder} already holds this run.")
             return RunResult.read(folder / folders.RESULT)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from eigen_storage.system.files.outputs import write_json
 from eigen_trainer.config import presets
 from eigen_trainer.config.configuration import FORMAT_VERSION, Config, read_table
 from eigen_trainer.config.settings import refuse_unknown
-from eigen_trainer.data.checks import check_k, data_fingerprint, trainable_splits
+from eigen_trainer.data.checks import check_k, trainable_splits
 from eigen_trainer.data.stores import with_splits
 from eigen_trainer.models import MODELS, model_name, model_type
 from eigen_trainer.runs import folders
@@ -96,17 +96,13 @@ def compare(
     store = with_splits(store, common.split_protocol)
     common = replace(common, splits=trainable_splits(store, common.splits))
     plans = {model: _plan(model, common, preset, trials) for model in models}
-    refuse_unknown("setting", common.settings, {name for model in models for name in _setting_names(model)})
+    known = {name for model in models for name in model_type(model).settings_type.model_fields}
+    refuse_unknown("setting", common.settings, known)
     check_k(store, common.settings.get("k") or 0)
     placement = resources.placement()
-    job = {
-        "kind": "comparison",
-        "data": data_fingerprint(store),
-        "configuration": folders.digest(common.identity()),
-        "tuning": "trials" if trials else preset,
-    }
-    name = folders.folder_name(store.graph.name, folders.digest(job))
-    with folders.claim(out or Path("comparisons", name), job) as folder:
+    jobs = folders.jobs_of("comparison", store, common, tuning="trials" if trials else preset)
+    names = [folders.folder_name(store.graph.name, folders.digest(job)) for job in jobs]
+    with folders.claim(out or folders.named(Path("comparisons"), names), *jobs) as folder:
         entries = []
         for number, (model, (config, origin)) in enumerate(plans.items(), 1):
             log.info(f"Model {number} of {len(plans)}: {model}")
@@ -141,13 +137,10 @@ def _earlier(folder: Path) -> list[Contender]:
 
 def _plan(model: str, common: Config, preset: str | None, trials: int | None) -> tuple[Config, str]:
     """A model's configuration, and where its settings come from."""
-    own = {name: value for name, value in common.settings.items() if name in _setting_names(model)}
-    model_type(model).settings_type.parse(own)  # a bad value is the user's mistake, and not the model's
+    kind = model_type(model).settings_type
+    own = {name: value for name, value in common.settings.items() if name in kind.model_fields}
+    kind.parse(own)  # a bad value is the user's mistake, and not the model's
     config = replace(common, model=model, settings=own)
     if preset and (found := presets.find(preset, model, common.split_protocol)):
         return found.beneath(config), f"preset {preset}"
     return config, f"best of {trials}" if trials else "defaults"
-
-
-def _setting_names(model: str) -> list[str]:
-    return [each.name for each in fields(model_type(model).settings_type)]

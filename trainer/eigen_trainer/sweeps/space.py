@@ -1,7 +1,6 @@
 """Search spaces. Each setting has a list of choices, or a range: {low, high} with an optional log or step."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 from optuna.distributions import (
@@ -14,7 +13,7 @@ from optuna.distributions import (
 from eigen_storage.errors import InputError
 from eigen_storage.store import Store
 from eigen_trainer.config.configuration import Config
-from eigen_trainer.config.settings import Settings, refuse_unknown, whole
+from eigen_trainer.config.settings import Settings, refuse_unknown
 from eigen_trainer.data.checks import check_k, holds
 from eigen_trainer.models import model_type
 
@@ -30,7 +29,7 @@ def search_space(store: Store, config: Config, table: Mapping[str, Any] | None) 
             table["k"] = sorted({k if holds(store, k) else store.spectrum.k for k in table["k"]})
     # Trials that are scored in different ways could not be compared.
     barred = {"metric"} if model.spectral else {"metric", "k"}
-    searchable = [each.name for each in fields(model.settings_type) if each.name not in barred]
+    searchable = model.settings_type.model_fields.keys() - barred
     refuse_unknown("setting to search named", table, searchable)
     space = {
         name: _distribution(store, model.settings_type, name, entry)
@@ -46,11 +45,7 @@ def search_space(store: Store, config: Config, table: Mapping[str, Any] | None) 
 
 def first_trial(config: Config, space: Space) -> dict[str, Any]:
     """The settings of a completed configuration that the space holds. A search starts from them."""
-    return {
-        name: config.settings[name]
-        for name, among in space.items()
-        if _holds(among, config.settings.get(name))
-    }
+    return {name: x for name, x in config.settings.items() if name in space and _holds(space[name], x)}
 
 
 def _holds(among: BaseDistribution, value: Any) -> bool:
@@ -82,11 +77,10 @@ def _distribution(store: Store, settings: type[Settings], name: str, entry: Any)
             check_k(store, value)
     if listed:
         return CategoricalDistribution(entry)
-    valid = next(each.metadata["valid"] for each in fields(settings) if each.name == name)
     try:
-        if valid.holds(float(entry["low"])):
+        if not isinstance(getattr(settings.parse({name: entry["low"]}), name), int):
             return FloatDistribution(**entry)
-        if not whole(1).holds(entry.get("step", 1)):
+        if type(step := entry.get("step", 1)) is not int or step < 1:
             raise ValueError("its step must be a whole number from 1.")
         return IntDistribution(**entry)
     except (ValueError, TypeError) as error:

@@ -15,7 +15,6 @@ from eigen_storage.errors import InputError
 from eigen_storage.store import Store
 from eigen_storage.system.files.outputs import write_json
 from eigen_trainer.config.configuration import Config
-from eigen_trainer.data.checks import data_fingerprint
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.stores import with_splits
 from eigen_trainer.fitting.planning import complete, fit_specs
@@ -86,27 +85,23 @@ def sweep(
     fit_specs(store, config)  # refuses a bad k or metric before anything is written
     problem = Problem(store, resources.placement(), largest_k(store, config, space))
     device = problem.placement.device.type
-    job = {
-        "kind": "sweep",
-        "data": data_fingerprint(store),
-        "configuration": folders.digest(config.identity()),
-        "space": {name: repr(each) for name, each in space.items()},
-        "protocol": "per-split" if search.per_split else "shared",
-    }
-    # The same command gives the same name on every host, and so joins the same study.
-    name = folders.folder_name(store.graph.name, config.model, folders.digest(job))
-    parts = {
-        f"{name}-split-{s}": replace(config, splits=[s]) for s in config.splits or () if search.per_split
-    }
-    parts = parts or {name: config}
+    ranges = {name: repr(each) for name, each in space.items()}
+    protocol = "per-split" if search.per_split else "shared"
+    jobs = folders.jobs_of("sweep", store, config, space=ranges, protocol=protocol)
+    # The same command gives the same names on every host, and so joins the same study.
+    names = [folders.folder_name(store.graph.name, config.model, folders.digest(job)) for job in jobs]
+    parts = {f"-split-{s}": replace(config, splits=[s]) for s in config.splits or () if search.per_split}
+    parts = parts or {"": config}
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with ExitStack() as stack:
         database = stack.enter_context(backends.database(search.database)) if search.database else None
-        job["storage"] = "database" if database else "journal"
-        folder = stack.enter_context(folders.claim(out or Path("sweeps", name), job))
+        jobs = [job | {"storage": "database" if database else "journal"} for job in jobs]
+        folder = stack.enter_context(folders.claim(out or folders.named(Path("sweeps"), names), *jobs))
         storage = database or backends.journal(folder)
-        studies = [Study(storage, name, part, space, search.trials) for name, part in parts.items()]
+        begun = optuna.get_all_study_names(storage)
+        name = next((name for name in names for end in parts if name + end in begun), names[0])
+        studies = [Study(storage, name + end, part, space, search.trials) for end, part in parts.items()]
         for study in studies if search.space is None else ():
             study.start_from(first_trial(config, space))
         started = time.monotonic()
@@ -120,7 +115,7 @@ def sweep(
         _write_trials(studies, folder / "trials.csv")
         best = _best_config(config, studies, search.per_split)
         write_json(folder / "best.json", best.table())
-        final = folder / f"best-{folders.digest(best.identity() | {'device': device})}"
+        final = folders.named(folder, [f"best-{each}" for each in folders.digests(best, device=device)])
         states = Counter(trial.state for study in studies for trial in study.trials())
         counts = {word: states[state] for state, word in STATES.items()}
         result = SweepResult(folder, search.per_split, counts, seconds, run_on(problem, best, final))

@@ -3,21 +3,19 @@
 The first and the last layer also have a linear map, and the first a ReLU. Dropout lies between layers.
 """
 
-from dataclasses import dataclass
-
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
-from eigen_trainer.config.settings import Settings, setting, whole
+from eigen_trainer.config.settings import Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.ops.layers import Features, affine, dropout, starting_weight
 from eigen_trainer.ops.sparse import Sparse
 
 
-@dataclass(frozen=True)
 class AdaGNNSettings(Settings):
-    layers: int = setting(4, whole(2, 256))
+    layers: int = Field(default=4, ge=2, le=256)
 
 
 class _OuterLayer(nn.Module):

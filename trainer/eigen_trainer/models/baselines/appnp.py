@@ -1,17 +1,14 @@
 """APPNP (Gasteiger et al., 2019): GPR-GNN with its coefficients fixed at the PageRank weights."""
 
-from dataclasses import dataclass
-
-from eigen_trainer.config.settings import FRACTION, setting
+from eigen_trainer.config.settings import Fraction
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE
 from eigen_trainer.models.polynomial import TELEPORT_SPACE, PolynomialModel, PolynomialSettings
 from eigen_trainer.ops.filters.polynomial import pagerank_weights
 
 
-@dataclass(frozen=True)
 class APPNPSettings(PolynomialSettings):
-    alpha: float = setting(0.1, FRACTION)
+    alpha: Fraction = 0.1
 
 
 class APPNP(PolynomialModel):

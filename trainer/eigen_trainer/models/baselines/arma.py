@@ -4,22 +4,19 @@ Z is the mean of several stacks. Each starts from H = X and repeats H ← ReLU(A
 A the operator `sym`.
 """
 
-from dataclasses import dataclass
-
 from torch import Tensor
 
 from eigen_storage.system.libraries import pyg_layers
-from eigen_trainer.config.settings import DEPTH, LinearSettings, setting
+from eigen_trainer.config.settings import Depth, LinearSettings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import LINEAR_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import Operand, fed
 from eigen_trainer.ops.layers import Features
 
 
-@dataclass(frozen=True)
 class ARMASettings(LinearSettings):
-    stacks: int = setting(2, DEPTH)
-    layers: int = setting(2, DEPTH)
+    stacks: Depth = 2
+    layers: Depth = 2
 
 
 class ARMA(Model):

@@ -3,12 +3,10 @@
 Z = Σ_k ReLU(θ_k) C(K, k) / 2^K (2I − L)^(K-k) L^k MLP(X)
 """
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 
-from eigen_trainer.config.settings import POSITIVE, RATE, setting
+from eigen_trainer.config.settings import Positive, Rate
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE
 from eigen_trainer.models.polynomial import PolynomialModel, PolynomialSettings
@@ -16,10 +14,9 @@ from eigen_trainer.ops.filters.polynomial import CHEBYSHEV, bernstein_to_chebysh
 from eigen_trainer.ops.optimizers import Optimizer
 
 
-@dataclass(frozen=True)
 class BernNetSettings(PolynomialSettings):
-    filter_dropout: float = setting(0.5, RATE)
-    filter_lr: float = setting(0.01, POSITIVE)
+    filter_dropout: Rate = 0.5
+    filter_lr: Positive = 0.01
 
 
 class BernNet(PolynomialModel):

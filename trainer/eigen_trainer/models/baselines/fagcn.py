@@ -3,22 +3,19 @@
 h_i ← ε h₀_i + Σ_j tanh(gᵀ[h_i ‖ h_j]) A_ij h_j
 """
 
-from dataclasses import dataclass
-
 from torch import Tensor, nn
 
 from eigen_storage.system.libraries import pyg_layers
-from eigen_trainer.config.settings import DEPTH, FRACTION, Settings, setting
+from eigen_trainer.config.settings import Depth, Fraction, Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import edge_list
 from eigen_trainer.ops.layers import Features, Linear, dropout
 
 
-@dataclass(frozen=True)
 class FAGCNSettings(Settings):
-    layers: int = setting(2, DEPTH)
-    eps: float = setting(0.3, FRACTION)
+    layers: Depth = 2
+    eps: Fraction = 0.3
 
 
 class FAGCN(Model):

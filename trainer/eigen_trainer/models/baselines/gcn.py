@@ -4,27 +4,25 @@ With jumping knowledge (Xu et al., 2018), a linear head reads the states of all 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import Literal
 
 from torch import Tensor, nn
 
 from eigen_storage.system.libraries import pyg_layers
-from eigen_trainer.config.settings import DEPTH, Settings, one_of, setting
+from eigen_trainer.config.settings import Depth, Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import Operand, fed
 from eigen_trainer.ops.layers import Features, Linear, drop_features, dropout
 
 
-@dataclass(frozen=True)
 class GCNSettings(Settings):
-    layers: int = setting(2, DEPTH)
+    layers: Depth = 2
 
 
-@dataclass(frozen=True)
 class JumpingSettings(GCNSettings):
-    jump: str = setting("cat", one_of("cat", "max"))
+    jump: Literal["cat", "max"] = "cat"
 
 
 class _Convolutions(Model):

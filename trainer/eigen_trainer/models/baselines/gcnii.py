@@ -3,12 +3,10 @@
 H ← ReLU(((1 − α) Ã dropout(H) + α H₀) ((1 − β) I + β W_l))
 """
 
-from dataclasses import dataclass
-
 from torch import Tensor, nn
 
 from eigen_storage.system.libraries import pyg_layers
-from eigen_trainer.config.settings import DEPTH, FRACTION, NON_NEGATIVE, POSITIVE, Settings, setting
+from eigen_trainer.config.settings import Depth, Fraction, NonNegative, Positive, Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import fed
@@ -16,12 +14,11 @@ from eigen_trainer.ops.layers import Features, Linear, dropout
 from eigen_trainer.ops.optimizers import Adam, Optimizer
 
 
-@dataclass(frozen=True)
 class GCNIISettings(Settings):
-    layers: int = setting(16, DEPTH)
-    alpha: float = setting(0.1, FRACTION)
-    lam: float = setting(0.5, POSITIVE)
-    layer_decay: float | None = setting(None, NON_NEGATIVE)
+    layers: Depth = 16
+    alpha: Fraction = 0.1
+    lam: Positive = 0.5
+    layer_decay: NonNegative | None = None
 
 
 class GCNII(Model):

@@ -3,19 +3,16 @@
 Dropout and weight decay act on the H_k. With both at 0 it is the paper's unconstrained form.
 """
 
-from dataclasses import dataclass
-
 from torch import Tensor
 
-from eigen_trainer.config.settings import ORDER, LinearSettings, setting
+from eigen_trainer.config.settings import LinearSettings, Order
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import LINEAR_SPACE, Footprint, Model
 from eigen_trainer.ops.layers import Features, affine, dropout, starting_weight
 
 
-@dataclass(frozen=True)
 class GFIRSettings(LinearSettings):
-    order: int = setting(10, ORDER)
+    order: Order = 10
 
 
 class GFIR(Model):

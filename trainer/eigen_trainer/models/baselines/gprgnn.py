@@ -1,11 +1,10 @@
 """GPR-GNN (Chien et al., 2021): Z = Σ_j γ_j Ã^j MLP(X) with γ learned. LGC is its linear form."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 from torch import nn
 
-from eigen_trainer.config.settings import FRACTION, LinearSettings, setting
+from eigen_trainer.config.settings import Fraction, LinearSettings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, LINEAR_SPACE
 from eigen_trainer.models.polynomial import (
@@ -19,12 +18,10 @@ from eigen_trainer.ops.optimizers import Optimizer
 FILTER_SPACE = TELEPORT_SPACE | {"filter_dropout": [0.0, 0.5, 0.7]}
 
 
-@dataclass(frozen=True)
 class GPRGNNSettings(LearnedSettings, PolynomialSettings):
-    alpha: float = setting(0.1, FRACTION)
+    alpha: Fraction = 0.1
 
 
-@dataclass(frozen=True)
 class LGCSettings(LinearSettings, GPRGNNSettings):
     pass
 

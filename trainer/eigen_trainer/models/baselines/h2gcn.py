@@ -2,15 +2,14 @@
 reads all rounds. A₁ and A₂ are the operator `sym` of the graph, and of the pairs exactly two hops apart.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import scipy.sparse as sp
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from eigen_storage.records.graph import Graph
-from eigen_trainer.config.settings import Settings, setting, whole
+from eigen_trainer.config.settings import Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.ops.layers import Features, Linear
@@ -23,9 +22,8 @@ BYTES_TO_BUILD, BYTES_TO_KEEP = 48, 12
 """For each entry of A₂."""
 
 
-@dataclass(frozen=True)
 class H2GCNSettings(Settings):
-    layers: int = setting(2, whole(1, 8))
+    layers: int = Field(default=2, ge=1, le=8)
 
     @property
     def width(self) -> int:

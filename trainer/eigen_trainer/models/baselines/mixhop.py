@@ -1,21 +1,19 @@
 """MixHop (Abu-El-Haija et al., 2019): H ← ReLU([H W₀ ‖ Ã H W₁ ‖ … ‖ Ã^K H W_K] + b), then a linear head."""
 
-from dataclasses import dataclass
-
+from pydantic import Field
 from torch import Tensor, nn
 
 from eigen_storage.system.libraries import pyg_layers
-from eigen_trainer.config.settings import DEPTH, Settings, setting, whole
+from eigen_trainer.config.settings import Depth, Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import Operand, fed
 from eigen_trainer.ops.layers import Features, Linear, drop_features, dropout
 
 
-@dataclass(frozen=True)
 class MixHopSettings(Settings):
-    layers: int = setting(2, DEPTH)
-    order: int = setting(2, whole(1, 16))
+    layers: Depth = 2
+    order: int = Field(default=2, ge=1, le=16)
 
     @property
     def width(self) -> int:

@@ -1,10 +1,8 @@
 """The baselines that ignore the graph: a perceptron with one hidden layer, and logistic regression."""
 
-from dataclasses import dataclass
-
 from torch import Tensor
 
-from eigen_trainer.config.settings import RATE, LinearSettings, Settings, setting
+from eigen_trainer.config.settings import LinearSettings, Rate, Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import LINEAR_SPACE, Model
 from eigen_trainer.ops.layers import Features, encoder
@@ -23,9 +21,8 @@ class Perceptron(Model):
         return self.mlp(features)
 
 
-@dataclass(frozen=True)
 class RegressionSettings(LinearSettings):
-    dropout: float = setting(0.0, RATE)
+    dropout: Rate = 0.0
 
 
 class LogisticRegression(Perceptron):

@@ -1,11 +1,10 @@
 """SGC (Wu et al., 2019): Z = Ã^K X W + b. Ã^K (XW) is cheaper than reading a dense Ã^K X that is kept."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
 
-from eigen_trainer.config.settings import ORDER, setting
+from eigen_trainer.config.settings import Order
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import Filtered
 from eigen_trainer.models.baselines.mlp import LogisticRegression, RegressionSettings
@@ -13,9 +12,8 @@ from eigen_trainer.models.polynomial import PolynomialModel, PolynomialSettings
 from eigen_trainer.ops.layers import Features, Linear, affine, drop_features
 
 
-@dataclass(frozen=True)
 class SGCSettings(RegressionSettings, PolynomialSettings):
-    order: int = setting(2, ORDER)
+    order: Order = 2
     filter_dropout: ClassVar[float] = 0.0  # type: ignore[misc]
 
 

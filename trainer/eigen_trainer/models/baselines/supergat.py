@@ -4,14 +4,13 @@ Attention takes the place of edge weights. The first layer's heads are joined, a
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
 from eigen_storage.system.libraries import pyg_layers
-from eigen_trainer.config.settings import NON_NEGATIVE, Settings, one_of, setting, whole
+from eigen_trainer.config.settings import Depth, NonNegative, Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import Operand, edge_list
@@ -23,11 +22,10 @@ NEGATIVES = 0.5
 """Pairs drawn for each positive example."""
 
 
-@dataclass(frozen=True)
 class SuperGATSettings(Settings):
-    heads: int = setting(8, whole(1, 256))
-    attention: str = setting("mx", one_of("mx", "sd"))
-    attention_loss: float = setting(4.0, NON_NEGATIVE)
+    heads: Depth = 8
+    attention: Literal["mx", "sd"] = "mx"
+    attention_loss: NonNegative = 4.0
 
     @property
     def head_size(self) -> int:
