@@ -65,7 +65,7 @@ def prune(
     max_size: int | None, older_than: float | None, cache: str | None, dry_run: bool, as_json: bool
 ) -> None:
     """Remove damaged entries and what dead jobs have left, and then entries by age and size."""
-    from eigen_service.linalg.workspace import drop_forgotten
+    from eigen_service.jobs.resuming import drop_forgotten
     from eigen_storage.cache import upkeep
 
     opened = _existing(cache)

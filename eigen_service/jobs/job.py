@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from eigen_service.jobs.caching import Status, spectrum_of, waiting
-from eigen_service.linalg.workspace import URL_WORK, Workspace, drop_forgotten, workspace_beside
+from eigen_service.jobs.resuming import URL_WORK, drop_forgotten, workspace_beside
+from eigen_service.linalg.workspace import Workspace
 from eigen_service.request import Request
 from eigen_service.runtime.cluster import run_on
 from eigen_storage.cache import open_cache

@@ -7,10 +7,13 @@ restarts the basis only grows, and each of its blocks is appended to a file once
 import os
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import xxhash
+
+from eigen_storage.system.files.outputs import appearing
 
 Record = tuple[np.ndarray, np.ndarray]
 """A block, and the coefficients that were found with it, both contiguous."""
@@ -56,21 +59,18 @@ class Journal:
         try:
             self._append(self._path, map(record, range(self._saved, records)))
         except OSError:  # a full disk should cost the checkpoint, not the run
-            for file in (self._path, self._path.with_suffix(".partial")):
-                file.unlink(missing_ok=True)
+            self._path.unlink(missing_ok=True)
             self._path = None
         self._saved = records
         self._due = time.monotonic() + max(INTERVAL, PATIENCE * (time.monotonic() - started))
 
     def _append(self, path: Path, records: Iterator[Record]) -> None:
         # Until a fresh file is whole, the one from before a restart is the better checkpoint.
-        target = path if self._saved else path.with_suffix(".partial")
-        with target.open("ab" if self._saved else "wb") as file:
+        with nullcontext(path) if self._saved else appearing(path) as target, target.open("ab") as file:
             for record in records:
                 file.writelines([_digest(record), *(array.data for array in record)])
             if hasattr(os, "posix_fadvise"):  # it is seldom read again, and need not fill the page cache
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        target.replace(path)
 
     def start_over(self) -> None:
         """The records so far no longer describe the basis."""

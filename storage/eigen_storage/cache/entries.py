@@ -18,9 +18,9 @@ from eigen_storage.records.graph import Operator
 from eigen_storage.records.spectrum import SIDES, Sides
 from eigen_storage.store.manifest import LAYOUT, METADATA, Attributes, read_attributes
 from eigen_storage.store.reader import Store, read_store
+from eigen_storage.system.files.outputs import PARTIAL
 from eigen_storage.system.files.owners import ABANDONED_AFTER_SECONDS, Owner
 from eigen_storage.system.places import FileInfo, Place
-from eigen_storage.system.places.folder import PARTIAL
 
 SET_ASIDE = "set-aside"
 REMOVING = "removing"
@@ -77,7 +77,7 @@ class Entry:
             return "damaged"
         if METADATA in self.files:
             return "ready"
-        gone = self.writer.has_died() or time.time() - self.last_used > ABANDONED_AFTER_SECONDS
+        gone = self.writer.is_gone(time.time() - self.last_used, ABANDONED_AFTER_SECONDS)
         # The writer may have finished since the files were listed.
         return "abandoned" if gone and not self.exists() else "writing"
 

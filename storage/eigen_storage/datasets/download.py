@@ -1,7 +1,6 @@
 """Fetching raw files. A file appears under its name only once it is whole, and has its pinned hash if any."""
 
 import logging
-import shutil
 import sys
 import time
 import tomllib
@@ -18,10 +17,12 @@ from eigen_storage.console.terminal import progress
 from eigen_storage.datasets.expansion import BLOCK, past_limit
 from eigen_storage.datasets.integrity import is_whole
 from eigen_storage.datasets.source import Source
-from eigen_storage.errors import InputError, ResourceError, reason
+from eigen_storage.errors import InputError, reason
+from eigen_storage.system.files.folders import require_disk
 from eigen_storage.system.files.publishing import scratch_folder
 
 RETRIES = 2
+NO_ROOM = "Free some space or choose another `data_root`."
 HASHES = {
     f"{folder}/{name}": sha256
     for folder, files in tomllib.loads(Path(__file__).with_name("hashes.toml").read_text()).items()
@@ -105,7 +106,7 @@ class _Sink:
         self.size = int(response.headers.get("Content-Length", 0))
         if self.size > self.limit:
             raise past_limit(self.url, self.limit)
-        _check_room(Path(self.file.name).parent, self.size, self.url)
+        require_disk(Path(self.file.name).parents[1], self.size, self.url, NO_ROOM)
 
     def write(self, block: bytes) -> None:
         if self.file.tell() + len(block) > self.limit:
@@ -130,16 +131,8 @@ def _extract(archive: Path, member: str, limit: int) -> Path:
     with zipfile.ZipFile(archive) as files:
         if member not in files.namelist():
             raise OSError(f"the archive has no {member}")
-        _check_room(archive.parent, files.getinfo(member).file_size, member)
+        require_disk(archive.parents[1], files.getinfo(member).file_size, member, NO_ROOM)
         file = Path(files.extract(member, archive.parent))
     if not is_whole(file, limit, f"{member} in the downloaded archive"):
         raise OSError(f"{member} is damaged in the archive")
     return file
-
-
-def _check_room(scratch: Path, size: int, what: str) -> None:
-    if size > (free := shutil.disk_usage(scratch).free):
-        raise ResourceError(
-            f"{what} needs {size / 1e6:,.0f} MB of disk, and {scratch.parent} has {free / 1e6:,.0f} MB free. "
-            "Free some space or choose another `data_root`."
-        )

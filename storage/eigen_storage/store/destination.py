@@ -1,12 +1,11 @@
 """Whether a store may be written at a path or URL, decided before any time is spent on solving."""
 
 import json
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from eigen_storage.errors import ResourceError, StoreError
+from eigen_storage.errors import StoreError
 from eigen_storage.records.graph import Graph, Operator
 from eigen_storage.records.packing import pack, same_content
 from eigen_storage.records.spectrum import end_sizes
@@ -15,6 +14,7 @@ from eigen_storage.store.manifest import LAYOUT, METADATA, UPLOADS, is_store, re
 from eigen_storage.store.reader import Store, holds_anything, open_store
 from eigen_storage.store.upload import check_writable, finish_interrupted
 from eigen_storage.system.files.access import is_read_only
+from eigen_storage.system.files.folders import require_disk
 from eigen_storage.system.files.outputs import writable_parent
 from eigen_storage.system.files.publishing import tidy
 from eigen_storage.system.places import Bucket, Folder, Place, locate
@@ -80,11 +80,7 @@ def check_room(folder: Folder, request: Contents) -> None:
     entries = graph.nodes * sum(end_sizes(graph.nodes, request.k).values())
     # A crowded end has a bound below the tolerance, and may need twice this.
     needed = entries * vector_type(request.tol).itemsize + graph_bytes(graph)
-    if needed > (free := shutil.disk_usage(parent).free):
-        raise ResourceError(
-            f"The store needs about {needed / 1e6:,.0f} MB of disk, and {parent} has "
-            f"{free / 1e6:,.0f} MB free. Lower `k`, free some space or choose another `out`."
-        )
+    require_disk(parent, needed, "The store", "Lower `k`, free some space or choose another `out`.")
 
 
 def graph_bytes(graph: Graph) -> int:

@@ -15,7 +15,8 @@ import scipy.sparse as sp
 from click.testing import CliRunner
 
 from eigen_service.cli import main
-from eigen_service.linalg.workspace import Workspace, workspace_beside
+from eigen_service.jobs.resuming import workspace_beside
+from eigen_service.linalg.workspace import Workspace
 from eigen_service.pipeline.solving import solve
 from eigen_service.request import Request
 from eigen_service.solvers import slepc_ranks
@@ -109,7 +110,7 @@ def test_without_flock_a_job_killed_on_another_host_is_resumed(monkeypatch, tmp_
     killed = f"""
 import os, pathlib, platform, socket, pytest
 platform.node = socket.gethostname = lambda: "another-node"
-from eigen_service.linalg.workspace import workspace_beside
+from eigen_service.jobs.resuming import workspace_beside
 from tests.programs import forbid_flock
 forbid_flock(pytest.MonkeyPatch(), "ENOSYS")
 with workspace_beside(pathlib.Path({str(tmp_path / "out")!r}), "key") as workspace:

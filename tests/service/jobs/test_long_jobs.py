@@ -8,8 +8,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from eigen_service.jobs.resuming import workspace_beside
 from eigen_service.linalg.operator import EndOperator
-from eigen_service.linalg.workspace import Workspace, workspace_beside
+from eigen_service.linalg.workspace import Workspace
 from eigen_service.pipeline.solving import solve
 from eigen_service.request import Request
 from eigen_service.runtime import memory
@@ -135,7 +136,7 @@ def test_a_workspace_serves_another_k(tmp_path):
 
 def test_a_small_disk_is_refused_before_any_work(work, monkeypatch, tmp_path):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=5e6))
-    with pytest.raises(ResourceError, match="need about 8 MB of disk"):
+    with pytest.raises(ResourceError, match="needs about 8 MB of disk"):
         work.of(REQUEST, Workspace(tmp_path))
     assert work.done == 0
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from eigen_service.jobs.job import Job, run, run_all
-from eigen_service.linalg.workspace import URL_WORK, workspace_beside
+from eigen_service.jobs.resuming import URL_WORK, workspace_beside
 from eigen_service.request import Request
 from eigen_storage.cache import open_cache, upkeep
 from eigen_storage.store import open_store

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from eigen_service.cli.plot import plot
-from eigen_service.linalg.workspace import workspace_beside
+from eigen_service.jobs.resuming import workspace_beside
 from eigen_storage.errors import EigenError
 from eigen_storage.store import chunks, open_store
 from eigen_trainer.runs.tables import write_table

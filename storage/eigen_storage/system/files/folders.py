@@ -1,13 +1,14 @@
-"""Where this user's downloads and caches live."""
+"""Where this user's downloads and caches live, and whether a folder has room."""
 
 import errno
 import hashlib
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
-from eigen_storage.errors import InputError
+from eigen_storage.errors import InputError, ResourceError
 
 
 def expand_home(path: Path | str) -> Path:
@@ -30,6 +31,14 @@ def real_path(path: Path) -> Path:
         if error.errno == errno.ELOOP:
             raise InputError(f"{path} leads into a loop of symbolic links. Remove or correct them.") from None
     return path.resolve()
+
+
+def require_disk(folder: Path, size: int, what: str, remedy: str) -> None:
+    if size > (free := shutil.disk_usage(folder).free):
+        raise ResourceError(
+            f"{what} needs about {size / 1e6:,.0f} MB of disk, and {folder} has {free / 1e6:,.0f} MB free. "
+            f"{remedy}"
+        )
 
 
 def user_cache() -> Path:

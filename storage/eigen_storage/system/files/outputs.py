@@ -1,10 +1,10 @@
-"""Single files that a command writes for the user."""
+"""Writing a single file, so that nobody sees half of it."""
 
 import json
 import os
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,28 @@ from eigen_storage.errors import InputError, StoreError
 from eigen_storage.system.files.access import copy_access, is_read_only
 from eigen_storage.system.files.folders import real_path
 
+PARTIAL = r"\.[0-9a-f]{8}\.partial"
+"""How the name of a file ends while it is being written."""
+
+
+@contextmanager
+def appearing(path: Path, prefix: str = "") -> Iterator[Path]:
+    """Yield a name to write under. The file becomes `path` in one step if the block succeeds, or is removed.
+
+    Nothing is synced, so this alone suits only files that are checked when they are read.
+    """
+    partial = path.with_name(f"{prefix}{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    except BaseException:
+        with suppress(OSError):
+            partial.unlink()
+        raise
+
 
 def check_output(path: Path, suffixes: Sequence[str], overwrite: bool) -> None:
-    """Refuse an --out of the wrong kind, or one that is in the way, before any work is done."""
+    """Refuse an `out` of the wrong kind, or one that is in the way, before any work is done."""
     if path.suffix.lower() not in suffixes:
         raise InputError(f"The name {path} must end in {' or '.join(suffixes)}.")
     if _target(path).exists() and not overwrite:
@@ -23,22 +42,18 @@ def check_output(path: Path, suffixes: Sequence[str], overwrite: bool) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a file to write, which then becomes `path` in one step, so a crash leaves no half of it.
+    """`appearing` for a user's file, which is hidden until it is whole, and then outlasts a power cut.
 
     Otherwise it is like writing in place: a link stays a link, and the file is as private as it was.
     """
     target = _target(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
-    partial.touch(0o600 if target.exists() else 0o666, exist_ok=False)
-    try:
+    with appearing(target, prefix=".") as partial:
+        partial.touch(0o600 if target.exists() else 0o666, exist_ok=False)
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         copy_access(target, partial)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _target(path: Path) -> Path:

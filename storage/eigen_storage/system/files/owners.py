@@ -44,6 +44,10 @@ class Owner:
     def is_local(self) -> bool:
         return self.host == _this_host()
 
+    def is_gone(self, idle_seconds: float, patience: float) -> bool:
+        """When any lease or claim ends: with its holder, or once that has been silent for too long."""
+        return idle_seconds > patience or self.has_died()
+
     def has_died(self) -> bool:
         """True only where that is certain, which takes a process of this host."""
         if not self.is_local:

@@ -3,7 +3,6 @@
 import ctypes
 import fcntl
 import os
-import secrets
 import stat
 import sys
 import time
@@ -13,10 +12,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, Self
 
+from eigen_storage.system.files.outputs import appearing
 from eigen_storage.system.places.base import FileInfo, Place
-
-PARTIAL = r"\.[0-9a-f]{8}\.partial"
-"""How the name of a file ends while it is being written."""
 
 FICLONE = 0x40049409
 SYNC_FILE_RANGE_WRITE = 2
@@ -65,17 +62,10 @@ class Folder(Place):
             raise FileNotFoundError(*error.args, error.filename) from None
 
     def write(self, name: str, content: bytes | memoryview, source: Path | None = None) -> None:
-        partial = self.path / f"{name}.{secrets.token_hex(4)}.partial"
-        try:
-            with self._create(partial) as file:
-                if source is None or not _clone(source, file):
-                    file.write(content)
-                    _start_write_back(file)
-            partial.replace(self.path / name)
-        except BaseException:
-            with suppress(OSError):
-                partial.unlink()
-            raise
+        with appearing(self.path / name) as partial, self._create(partial) as file:
+            if source is None or not _clone(source, file):
+                file.write(content)
+                _start_write_back(file)
 
     def touch(self, name: str) -> None:
         self._create(self.path / name).close()

@@ -43,7 +43,7 @@ class Claim:
         return f"{self.user} on {self.owner.hostname} (process {self.owner.pid})"
 
     def has_expired(self, idle_seconds: float) -> bool:
-        return idle_seconds > EXPIRY_SECONDS or self.owner.has_died()
+        return self.owner.is_gone(idle_seconds, EXPIRY_SECONDS)
 
 
 @contextmanager
