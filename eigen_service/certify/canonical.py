@@ -13,20 +13,16 @@ from eigen_service.linalg.workspace import Workspace
 from eigen_service.reduction.components import Reduction
 from eigen_service.reduction.twins import Twins
 from eigen_service.solvers.dense import Exact
-from eigen_storage.records.spectrum import End
+from eigen_storage.records.spectrum import End, sign_reference
 from eigen_storage.store.chunks import vector_type
 
 KERNELS = CpuKernels()
 
 
 def canonical_end(reduction: Reduction, ranking: Ranking, k: int, bound: float, workspace: Workspace) -> End:
-    """The first `k` pairs of a ranking.
-
-    Each vector's sign makes its product with one fixed, positive random vector positive. Unlike the sign of
-    its largest entry, that does not hang on rounding errors when the graph is symmetric.
-    """
+    """The first `k` pairs of a ranking."""
     nodes, dtype = len(reduction.rows), vector_type(bound)
-    reference = layout.stack_of(np.random.default_rng(0).random((nodes, 1)), dtype)
+    reference = layout.stack_of(sign_reference(nodes), dtype)
     meter, residuals = Residuals(reduction.operator), np.empty(k)
 
     def panels() -> Iterator[np.ndarray]:
@@ -42,9 +38,7 @@ def canonical_end(reduction: Reduction, ranking: Ranking, k: int, bound: float, 
             residuals[first : first + len(chosen)] = meter.of(full, chosen.values)
             yield full[0]
 
-    vectors = workspace.collect(panels(), nodes, k, dtype)
-    next_value = float(ranking.values[k]) if len(ranking) > k else None
-    return End(ranking.values[:k].copy(), vectors, residuals, bound, next_value)
+    return End.of(ranking.values, workspace.collect(panels(), nodes, k, dtype), residuals, bound)
 
 
 def _fill(reduced: np.ndarray, chosen: Ranking) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import gammaincinv
 
+from eigen_service.certify.result import ORTHOGONALITY, gram_error
 from eigen_service.linalg import cpu, layout, products
 from eigen_service.linalg.layout import WIDTH, Stacked, panels_for
 from eigen_service.linalg.operator import FLOAT64, EndOperator
@@ -15,10 +16,6 @@ from eigen_service.runtime.cores import parallel_blas
 from eigen_service.transforms.filters import Transform
 from eigen_service.transforms.lanczos import lanczos
 from eigen_storage.records.spectrum import Vectors
-
-MISS_PROBABILITY = 1e-6
-ORTHOGONALITY = 1e-5
-"""The largest entry of |UᵀU - I| that passes."""
 
 RISK = 1e-12
 """The chance that one random test is fooled: a million of them stay within MISS_PROBABILITY."""
@@ -66,12 +63,9 @@ def orthogonality(ends: Sequence[Vectors], among: slice | np.ndarray = ALL) -> f
     rows, size = int(np.clip(TILE_ENTRIES // len(columns), 256, 8192)), len(columns[among])
 
     def largest_entry(dtype: np.dtype) -> float:
-        gram = -np.eye(size)
-        for first in range(0, nodes, rows):
-            tile = np.hstack([vectors[first : first + rows, :] for vectors in ends], dtype=dtype)[:, among]
-            with parallel_blas(size):
-                gram += tile.T @ tile
-        return float(np.abs(gram).max())
+        bands = ([vectors[first : first + rows, :] for vectors in ends] for first in range(0, nodes, rows))
+        with parallel_blas(size):
+            return gram_error((np.hstack(band, dtype=dtype)[:, among] for band in bands), size)
 
     stored = np.result_type(*(vectors.dtype for vectors in ends))
     error = largest_entry(stored)

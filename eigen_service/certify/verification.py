@@ -10,12 +10,8 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from eigen_service.certify.certificate import (
-    ORTHOGONALITY,
-    Residuals,
-    nothing_above,
-    orthogonality,
-)
+from eigen_service.certify.certificate import Residuals, nothing_above, orthogonality
+from eigen_service.certify.result import ORTHOGONALITY
 from eigen_service.linalg.cpu import CpuKernels
 from eigen_service.linalg.layout import WIDTH, stack_of
 from eigen_service.linalg.operator import SIGN, EndOperator, precision
@@ -64,7 +60,7 @@ def verify(graph: Graph, spectrum: Spectrum) -> Verdict:
     """Raise a StoreError that names the first claim of the spectrum that does not hold."""
     matrix, sizes = graph.operator(spectrum.operator), end_sizes(graph.nodes, spectrum.k)
     for side, end in spectrum.ends.items():
-        values = SIGN[side] * np.append(end.values, [] if end.next_value is None else end.next_value)
+        values = SIGN[side] * end.known_values
         shaped = end.vectors.shape == (graph.nodes, sizes[side]) and len(end.values) == sizes[side]
         _expect(shaped and len(values) == min(sizes[side] + 1, graph.nodes), f"the {side} end is cut short")
         _expect((np.diff(values) <= 0).all(), f"the {side} values are out of order")

@@ -11,7 +11,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from eigen_service import solvers
-from eigen_service.certify.certificate import ORTHOGONALITY, Residuals, nothing_above
+from eigen_service.certify.certificate import Residuals, nothing_above
+from eigen_service.certify.result import ORTHOGONALITY
 from eigen_service.linalg.kernels import kernels_for
 from eigen_service.linalg.layout import WIDTH, Stacked, stack_of
 from eigen_service.linalg.operator import FLOAT32, FLOAT64, SIGN, EndOperator, precision

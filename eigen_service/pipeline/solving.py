@@ -9,7 +9,8 @@
 from dataclasses import dataclass
 from typing import cast
 
-from eigen_service.certify.certificate import MISS_PROBABILITY, ORTHOGONALITY, orthogonality_bound
+from eigen_service.certify.certificate import orthogonality_bound
+from eigen_service.certify.result import ORTHOGONALITY, certified
 from eigen_service.linalg.kernels import kernels_for
 from eigen_service.linalg.layout import Stacked
 from eigen_service.linalg.workspace import Workspace
@@ -17,9 +18,8 @@ from eigen_service.pipeline.survey import Survey
 from eigen_service.request import Request
 from eigen_service.runtime.cores import all_cores
 from eigen_storage.console.terminal import progress
-from eigen_storage.errors import SolverError
 from eigen_storage.records.graph import Graph
-from eigen_storage.records.spectrum import Certificate, End, Side, Spectrum
+from eigen_storage.records.spectrum import End, Side, Spectrum
 
 
 @dataclass(frozen=True)
@@ -48,15 +48,7 @@ def solve(
         # The ends meet in one eigenspace, or come close enough for their errors to overlap.
         survey.settle_bottom_behind_top()
         ends, error = _assemble(survey)
-
-    if not (error <= ORTHOGONALITY and all((end.residuals <= end.bound).all() for end in ends.values())):
-        worst = max(end.residuals.max(initial=0) for end in ends.values())
-        raise SolverError(
-            f"The result failed its certificate (residual {worst:.1e}, orthogonality {error:.1e}), "
-            "so nothing was stored. Try another `solver`."
-        )
-    certificate = Certificate(error, MISS_PROBABILITY if survey.large else 0.0)
-    spectrum = Spectrum.of(request.operator, request.k, request.tol, ends, certificate, survey.solvers)
+    spectrum = certified(request, ends, error, survey.solvers, probed=bool(survey.large))
     return Solution(spectrum, tuple(survey.fallbacks))
 
 

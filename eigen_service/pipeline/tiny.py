@@ -1,19 +1,19 @@
 """The spectrum of a tiny graph, straight from LAPACK.
 
-`pipeline` gives the same answer, up to the basis within an eigenspace. But it needs Numba and Dask, and its
-preparations take longer than this whole solve.
+`solving` gives the same answer, up to the basis within an eigenspace. But its kernels need Numba, and merging
+twins and filling panels take longer than this whole solve.
 """
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from eigen_service.certify.result import certified, gram_error
 from eigen_service.linalg.operator import SIGN
 from eigen_service.request import Request
+from eigen_service.solvers.dense import eigh_with_leading
 from eigen_service.transforms.goal import Goal
-from eigen_storage.cache.serving import ROUNDING
-from eigen_storage.errors import SolverError
 from eigen_storage.records.graph import Graph, Operator
-from eigen_storage.records.spectrum import Certificate, End, Side, Spectrum, end_sizes, sign_reference
+from eigen_storage.records.spectrum import End, Side, Spectrum, end_sizes, sign_reference
 from eigen_storage.store.chunks import vector_type
 
 NODES = 256
@@ -32,14 +32,11 @@ def solve(graph: Graph, request: Request) -> Spectrum:
         bound = Goal(k, request.tol, SIGN[side] * ranked).bound()
         kept = columns[:, :k].astype(vector_type(bound), order="C")
         residuals = np.linalg.norm(matrix @ kept - kept * ranked[:k], axis=0)
-        return End(ranked[:k].copy(), kept, residuals, bound, float(ranked[k]) if k < graph.nodes else None)
+        return End.of(ranked, kept, residuals, bound)
 
     ends = {side: end(side, k) for side, k in end_sizes(graph.nodes, request.k, request.sides).items()}
     basis = np.hstack([each.vectors[:, :] for each in ends.values()], dtype=np.float64)
-    error = float(np.abs(basis.T @ basis - np.eye(basis.shape[1])).max())
-    if not (error <= 2 * ROUNDING and all((each.residuals <= each.bound).all() for each in ends.values())):
-        raise SolverError("LAPACK's result failed its certificate. Check the weights for extreme values.")
-    return Spectrum.of(request.operator, request.k, request.tol, ends, Certificate(error, 0.0), ("dense",))
+    return certified(request, ends, gram_error([basis], basis.shape[1]), ("dense",), probed=False)
 
 
 def whole_spectrum(graph: Graph, operator: Operator) -> tuple[np.ndarray, np.ndarray]:
@@ -55,16 +52,14 @@ def whole_spectrum(graph: Graph, operator: Operator) -> tuple[np.ndarray, np.nda
 def _by_component(graph: Graph, operator: Operator, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Like `eigh`, which would give any mixture of the vectors for 1. Here each is one component's √degree,
     and the largest component's comes last."""
-    _, labels = connected_components(graph.adjacency, connection="strong")
-    roots = np.sqrt(graph.degrees(operator))
-    values, vectors = np.empty(graph.nodes), np.zeros_like(matrix)
-    for label in np.unique(labels):
+    count, labels = connected_components(graph.adjacency, connection="strong")
+    degrees = graph.degrees(operator)
+    roots = np.sqrt(np.where(degrees > 0, degrees, 1))
+    values, lifts, vectors = np.empty(graph.nodes), np.zeros(graph.nodes), np.zeros_like(matrix)
+    for label in range(count):
         rows = np.flatnonzero(labels == label)
-        block = np.ix_(rows, rows)
-        leading = roots[rows] / (roots[rows].max() or 1)
-        # Lifting the closed-form pair clear of the rest keeps it apart from values that round to 1.
-        lift = np.outer(leading, leading) / max(leading @ leading, 1)
-        values[rows], vectors[block] = np.linalg.eigh(matrix[block] + lift)
-    leads = values > 1.5
-    order = np.lexsort((np.bincount(labels)[labels], np.where(leads, 2, values)))
+        block, leading = np.ix_(rows, rows), roots[rows] / roots[rows].max()
+        values[rows], vectors[block] = eigh_with_leading(matrix[block], leading, leading @ leading)
+        lifts[rows[-1]] = values[rows[-1]]
+    order = np.lexsort((np.bincount(labels)[labels], values + lifts))
     return values[order], vectors[:, order]

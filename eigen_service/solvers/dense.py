@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from eigen_service.reduction.components import Reduction
 from eigen_service.runtime.cores import parallel_blas
+
+if TYPE_CHECKING:  # it needs Numba, which a tiny graph does without
+    from eigen_service.reduction.components import Reduction
 
 BATCH_ENTRIES = 2**23
 WORKSPACE = 5 * 8
@@ -51,15 +54,24 @@ def solve(reduction: Reduction, first: int, k: int) -> Iterator[Exact]:
         first = last
 
 
+def eigh_with_leading(
+    matrices: np.ndarray, leading: np.ndarray, squared_length: float = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """`eigh` for components whose last vectors are known in closed form. It overwrites `matrices`."""
+    # Lifting that pair clear of the rest keeps it apart from values that round to 1.
+    matrices += leading[..., :, None] * leading[..., None, :] / squared_length
+    values, vectors = np.linalg.eigh(matrices)
+    values[..., -1] = np.rint(values[..., -1] - 1)  # 1, or 0 for an isolated node under `sym`
+    return values, vectors
+
+
 def _solve_batch(reduction: Reduction, span: slice, size: int, k: int) -> Exact:
     entries = reduction.block(span).tocoo()
     leading = reduction.leading[span].reshape(-1, size)
-    # Lifting the closed-form pair clear of the rest keeps it apart from values that round to 1.
-    matrices = leading[:, :, None] * leading[:, None, :]
-    matrices[entries.row // size, entries.row % size, entries.col % size] += entries.data
+    matrices = np.zeros((len(leading), size, size))
+    matrices[entries.row // size, entries.row % size, entries.col % size] = entries.data
     with parallel_blas(size):
-        values, vectors = np.linalg.eigh(matrices)
-    values[:, -1] = np.round(values[:, -1] - 1)  # 1, or 0 for an isolated node under `sym`
+        values, vectors = eigh_with_leading(matrices, leading)
     values = values.ravel().clip(-1, 1)
 
     # The bottom end skips what the top has taken, so it can reach 2k deep.

@@ -54,14 +54,13 @@ def starting_point(stored: Spectrum, k: int, sides: Sides = SIDES) -> Spectrum:
 
 
 def _leading(end: End, size: int, bound: float) -> End:
-    next_value = float(end.values[size]) if size < len(end.values) else end.next_value
     vectors = cast(MappedVectors, end.vectors).leading(size, end.vectors.dtype)
-    return End(end.values[:size], vectors, end.residuals[:size], bound, next_value)
+    return End.of(end.known_values, vectors, end.residuals[:size], bound)
 
 
 def _bound(end: End, size: int, tol: float) -> float:
     """The residual bound of the first `size` pairs. It tightens as the cut nears the first value."""
-    values = np.append(end.values, [] if end.next_value is None else end.next_value)
+    values = end.known_values
     widths = np.abs(values[size:] - values[0])
     if (different := widths[widths > SMALLEST_BOUND]).size:
         return residual_bound(tol, float(different[0]))

@@ -42,6 +42,19 @@ class End:
     next_value: float | None
     """The first eigenvalue past the cut, which may repeat the last one. None if this end holds all n."""
 
+    @staticmethod
+    def of(ranked: np.ndarray, vectors: Vectors, residuals: np.ndarray, bound: float) -> End:
+        """The end with these vectors. `ranked` are their values, followed by any that are known beyond."""
+        k = vectors.shape[1]
+        return End(
+            ranked[:k].copy(), vectors, residuals, bound, float(ranked[k]) if k < len(ranked) else None
+        )
+
+    @property
+    def known_values(self) -> np.ndarray:
+        """Its values, and the next one if there is one."""
+        return np.append(self.values, [] if self.next_value is None else self.next_value)
+
 
 @dataclass(frozen=True)
 class Certificate:
