@@ -14,13 +14,13 @@ from typing import IO, Any
 import pooch
 
 from eigen_storage.console.terminal import progress
-from eigen_storage.datasets.expansion import BLOCK, past_limit
-from eigen_storage.datasets.integrity import is_whole
+from eigen_storage.datasets.integrity import is_whole, past_limit
 from eigen_storage.datasets.source import Source
 from eigen_storage.errors import InputError, reason
 from eigen_storage.system.files.folders import require_disk
 from eigen_storage.system.files.publishing import scratch_folder
 
+BLOCK = 1 << 20
 RETRIES = 2
 NO_ROOM = "Free some space or choose another `data_root`."
 HASHES = {

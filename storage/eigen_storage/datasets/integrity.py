@@ -3,6 +3,7 @@
 import gzip
 import json
 import pickletools
+import struct
 import zipfile
 from collections import deque
 from collections.abc import Callable
@@ -10,22 +11,42 @@ from pathlib import Path
 
 import numpy as np
 
-from eigen_storage.datasets.expansion import expands_past, past_limit
 from eigen_storage.errors import InputError
+from eigen_storage.readers.opening import open_zip
+
+MAT_HEADER = 128
 
 
 def is_whole(path: Path, limit: int, origin: str | None = None) -> bool:
     """A file that expands past `limit` bytes is an error, which names `origin` if it came from there."""
     with path.open("rb"):  # a file that may not be read is another fault, and gets its own error
         try:
-            if expands_past(path, limit):
-                raise past_limit(origin or str(path), limit)
-            # Planetoid's pickles are the only files without a usual suffix.
-            return CHECKS.get(path.suffix, _pickle)(path)
-        except MemoryError, ImportError, InputError:
+            if _expanded_size(path, limit) <= limit:
+                # Planetoid's pickles are the only files without a usual suffix.
+                return CHECKS.get(path.suffix, _pickle)(path)
+        except MemoryError:
             raise
         except Exception:  # each parser has its own ways to fail
             return False
+    raise past_limit(origin or str(path), limit)
+
+
+def past_limit(what: str, limit: int) -> InputError:
+    return InputError(
+        f"{what} holds more than {limit / 1e9:g} GB, which no file of this data set does. "
+        "Put the published file in the data root, or give a graph of your own with `edges`."
+    )
+
+
+def _expanded_size(path: Path, limit: int) -> int:
+    """Measured in constant memory, and no further than the limit. The reader of MATLAB files has its own."""
+    if path.suffix == ".gz":
+        with gzip.open(path) as file:
+            return file.seek(limit + 1)
+    if path.suffix in (".npz", ".zip"):
+        with open_zip(path) as archive:
+            return sum(member.file_size for member in archive.infolist())
+    return 0
 
 
 def _zip(path: Path) -> bool:
@@ -34,7 +55,7 @@ def _zip(path: Path) -> bool:
 
 
 def _gzip(path: Path) -> bool:
-    """`expands_past` has read it to its end."""
+    """`_expanded_size` has read it to its end."""
     with gzip.open(path) as file:
         return bool(file.read(1))
 
@@ -49,9 +70,12 @@ def _json(path: Path) -> bool:
 
 
 def _mat(path: Path) -> bool:
-    from scipy.io import loadmat
-
-    return bool(loadmat(path, spmatrix=False))
+    """After the header, each variable is a type, a length, and that many bytes."""
+    content, end = path.read_bytes(), MAT_HEADER
+    order = ">" if content[:end].endswith(b"MI") else "<"
+    while end < len(content):
+        end += 8 + struct.unpack_from(f"{order}II", content, end)[1]
+    return end == len(content) > MAT_HEADER
 
 
 def _npy(path: Path) -> bool:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from eigen_storage.console.terminal import progress
 from eigen_storage.datasets.converted import content_key, load_copy, save_copy
-from eigen_storage.datasets.integrity import is_whole
 from eigen_storage.datasets.registry import SOURCES, canonical_name, missing_files, raw_folder
 from eigen_storage.datasets.source import Source
 from eigen_storage.errors import InputError, ResourceError
@@ -39,6 +38,9 @@ def _load(name: str, source: Source, folder: Path) -> Graph:
     key = content_key(files)
     if graph := load_copy(name, key):
         return graph
+    from eigen_storage.datasets.integrity import is_whole
+    from eigen_storage.readers.opening import one_line
+
     with progress(f"Checking {name}"):
         damaged = [file for file in source.files if not is_whole(folder / file, source.limit)]
     if damaged:
@@ -52,9 +54,8 @@ def _load(name: str, source: Source, folder: Path) -> Graph:
     except MemoryError, ImportError, ResourceError:
         raise
     except Exception as error:  # third-party parsers fail in ways of their own on a bad file
-        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
         raise InputError(
-            f"Cannot read {name} from {folder} ({cause}). "
+            f"Cannot read {name} from {folder} ({one_line(error)}). "
             "Correct its files, or delete them to download them again."
         ) from error
     if content_key(files) == key:  # or a file changed while it was read

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from eigen_storage.datasets.source import checked
+from eigen_storage.readers.arrays.matrices import checked
 
 
 def unpickle(path: Path) -> Any:

@@ -1,6 +1,6 @@
 """What a named data set is made from, and the steps that all of its loaders share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -9,7 +9,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from eigen_storage.records.graph import Graph, Splits, undirected
-from eigen_storage.records.packing import CSR_PARTS
 
 # Bags of words fall well below this share of non-zeros, and embeddings well above.
 SPARSE_BELOW = 0.25
@@ -43,16 +42,16 @@ def files_at(url: str, *names: str) -> dict[str, str]:
     return {name: f"{url}/{name}" for name in names}
 
 
-def stored_csr(arrays: Mapping[str, np.ndarray], prefix: str = "") -> sp.csr_array:
-    """The matrix whose parts are in a .npz file."""
-    parts = tuple(arrays[prefix + part] for part in CSR_PARTS)
-    return checked(sp.csr_array(parts, tuple(arrays[f"{prefix}shape"])))
+def arrays_in(path: Path) -> dict[str, Any]:
+    from eigen_storage.readers.arrays import read_arrays
+
+    return read_arrays(path)
 
 
-def checked(matrix: Any) -> Any:
-    """A CSR or CSC matrix whose indices are in range. SciPy's loops would follow any that are not."""
-    matrix.check_format(full_check=True)
-    return matrix
+def splits_in(folder: Path, files: Iterable[str], nodes: int) -> Splits:
+    from eigen_storage.readers.nodes.splits import read_split_file
+
+    return Splits(*np.hstack([read_split_file(folder / file, np.arange(nodes)) for file in files]))
 
 
 def listed_splits(nodes: int, splits: Sequence[Sequence[Any]]) -> Splits:
@@ -64,8 +63,8 @@ def listed_splits(nodes: int, splits: Sequence[Sequence[Any]]) -> Splits:
     return Splits(*masks)
 
 
-def labelled_graph(edges: np.ndarray, features: np.ndarray, labels: np.ndarray, splits: Splits) -> Graph:
-    """A graph from (2, edges) node offsets and masks of any type, with unlabelled nodes out of the splits."""
+def labelled_graph(edges: Any, features: np.ndarray, labels: np.ndarray, splits: Splits) -> Graph:
+    """`edges` are sources and targets. Masks are of any type, and unlabelled nodes are taken out of them."""
     nodes = len(labels)
     if len(features) != nodes:
         raise ValueError(f"{len(features):,} rows of features do not match {nodes:,} labels")

@@ -18,6 +18,7 @@ from eigen_storage.datasets import converted, load_dataset
 from eigen_storage.datasets.integrity import is_whole
 from eigen_storage.datasets.registry import SOURCES
 from eigen_storage.errors import InputError, ResourceError
+from eigen_storage.readers import opening
 from eigen_storage.records.splits import per_class
 from eigen_storage.system.files.folders import user_cache
 from tests.storage.datasets import raw_files as raw
@@ -289,23 +290,31 @@ def test_a_small_gz_file_is_refused_at_the_real_limit(tmp_path):
         load_dataset("ogbn-arxiv", tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("name", "file", "write"),
-    [
-        ("cora-full", "cora.npz", lambda path, zeros: np.savez_compressed(path, a=zeros, b=zeros)),
-        (
-            "penn94",
-            "data.mat",
-            lambda path, zeros: savemat(path, {"a": zeros, "b": zeros}, do_compression=True),
-        ),
-    ],
-)
-def test_the_arrays_of_a_file_count_together_towards_the_limit(tmp_path, monkeypatch, name, file, write):
-    monkeypatch.setitem(SOURCES, name, replace(SOURCES[name], limit=10**6))
-    write(path := lay_out(tmp_path, name) / file, np.zeros(600_000, np.uint8))
-    with pytest.raises(InputError, match=f"{file} holds more than"):
-        load_dataset(name, tmp_path)
+def test_the_arrays_of_a_file_count_together_towards_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setitem(SOURCES, "cora-full", replace(SOURCES["cora-full"], limit=10**6))
+    zeros = np.zeros(600_000, np.uint8)
+    np.savez_compressed(path := lay_out(tmp_path, "cora-full") / "cora.npz", a=zeros, b=zeros)
+    with pytest.raises(InputError, match=r"cora\.npz holds more than"):
+        load_dataset("cora-full", tmp_path)
     assert path.stat().st_size < 10_000
+
+
+def test_so_do_those_of_a_matlab_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(opening, "expansion_limit", lambda _: 10**7)
+    arrays = dict.fromkeys("abcdefgh", np.zeros(6 * 10**6, np.uint8))
+    savemat(path := lay_out(tmp_path, "penn94") / "data.mat", arrays, do_compression=True)
+    with pytest.raises(InputError, match=r"Cannot read penn94 .*expands past the limit"):
+        load_dataset("penn94", tmp_path)
+    assert path.stat().st_size < 100_000
+
+
+def test_row_pointers_that_go_backwards_are_refused(tmp_path):
+    """SciPy's own check passes them if the last is 0."""
+    pointers = np.zeros(raw.NODES + 1, np.int32)
+    pointers[1] = 5
+    lay_out(tmp_path, "cora-full", adj_indptr=pointers)
+    with pytest.raises(InputError, match="row pointers go backwards"):
+        load_dataset("cora-full", tmp_path)
 
 
 def test_an_archive_whose_sizes_cannot_be_trusted_is_not_whole(tmp_path):

@@ -21,7 +21,7 @@ def _read(_: Path) -> Graph:
     distances = cdist(pixels, pixels, "sqeuclidean")
     np.fill_diagonal(distances, np.inf)
     nearest = np.argsort(distances, axis=1, kind="stable")[:, :NEIGHBOURS]
-    edges = np.stack([np.repeat(np.arange(len(labels)), NEIGHBOURS), nearest.ravel()])
+    edges = np.repeat(np.arange(len(labels)), NEIGHBOURS), nearest.ravel()
     return labelled_graph(edges, pixels / BRIGHTEST, labels, by_share(labels))
 
 

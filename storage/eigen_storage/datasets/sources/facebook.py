@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from eigen_storage.datasets.pickles import unpickle
-from eigen_storage.datasets.source import Source, checked, files_at, github, labelled_graph, listed_splits
+from eigen_storage.datasets.source import Source, arrays_in, files_at, github, labelled_graph, listed_splits
 from eigen_storage.records.graph import Graph
 from eigen_storage.records.splits import by_share
 
@@ -15,9 +14,9 @@ GENDER = 1
 
 
 def _read(split_file: str | None, folder: Path) -> Graph:
-    from scipy.io import loadmat
+    from eigen_storage.datasets.pickles import unpickle
 
-    raw = loadmat(folder / "data.mat", spmatrix=False)
+    raw = arrays_in(folder / "data.mat")
     columns = list(raw["local_info"].astype(np.int64).T)
     labels = columns.pop(GENDER) - 1  # 0 stands for unknown
     features = np.hstack([column[:, None] == np.unique(column) for column in columns])
@@ -26,7 +25,7 @@ def _read(split_file: str | None, folder: Path) -> Graph:
         splits = listed_splits(len(labels), lists)
     else:
         splits = by_share(labels, train=0.5, val=0.25, count=5)  # as Penn94's are
-    return labelled_graph(np.stack(checked(raw["A"]).tocoo().coords), features, labels, splits)
+    return labelled_graph(raw["A"].coords, features, labels, splits)
 
 
 def _source(name: str, split_file: str | None = None) -> Source:

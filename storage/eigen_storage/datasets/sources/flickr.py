@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from eigen_storage.datasets.source import Source, labelled_graph, listed_splits, stored_csr
+from eigen_storage.datasets.source import Source, arrays_in, labelled_graph, splits_in
 from eigen_storage.records.graph import Graph
 
 GOOGLE_DRIVE = "https://drive.usercontent.google.com/download?id={}&confirm=t"
@@ -18,14 +18,11 @@ FILES = {
 
 
 def _read(folder: Path) -> Graph:
-    with np.load(folder / "adj_full.npz") as raw:
-        edges = np.stack(stored_csr(raw).tocoo().coords)
-    features = np.load(folder / "feats.npy")
-    classes, roles = (json.loads((folder / file).read_bytes()) for file in ("class_map.json", "role.json"))
+    adjacency, features = (arrays_in(folder / file)[""] for file in ("adj_full.npz", "feats.npy"))
+    classes = json.loads((folder / "class_map.json").read_bytes())
     labels = np.full(len(features), -1)
     labels[list(map(int, classes))] = list(classes.values())
-    splits = listed_splits(len(labels), [(roles["tr"], roles["va"], roles["te"])])
-    return labelled_graph(edges, features, labels, splits)
+    return labelled_graph(adjacency.coords, features, labels, splits_in(folder, ["role.json"], len(labels)))
 
 
 SOURCES = {"flickr": Source("Flickr images with shared properties", _read, "Flickr/raw", FILES)}

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from eigen_storage.datasets.source import Source, files_at, github, labelled_graph
-from eigen_storage.records.graph import Graph, Splits
+from eigen_storage.datasets.source import Source, files_at, github, labelled_graph, splits_in
+from eigen_storage.records.graph import Graph
 
 ORIGINAL = github("graphdml-uiuc-jlu/geom-gcn", "f1fc0d14b3b019c562737240d06ec83b07d16a8f")
 CORRECTED = github("bingzhewei/geom-gcn", "1124af17444d7fd09686504ec46caa3f39f4f632")
@@ -17,15 +17,8 @@ def split_files(name: str) -> dict[str, str]:
     return files_at(f"{ORIGINAL}/splits", *(f"{name}_split_0.6_0.2_{i}.npz" for i in range(10)))
 
 
-def read_splits(name: str, folder: Path) -> Splits:
-    masks = []
-    for file in split_files(name):
-        with np.load(folder / file) as split:
-            masks.append([split[f"{part}_mask"] for part in ("train", "val", "test")])
-    return Splits(*np.stack(masks, axis=1))
-
-
 def _read(name: str, folder: Path) -> Graph:
+    """The reader of users' tables gives the same, but takes six times as long over these lists."""
     rows = [line.split("\t") for line in (folder / NODES).read_text().splitlines()[1:]]
     ids, words, labels = zip(*sorted(rows, key=lambda row: int(row[0])), strict=True)
     if list(map(int, ids)) != list(range(len(ids))):
@@ -34,7 +27,8 @@ def _read(name: str, folder: Path) -> Graph:
         _one_at_each(words) if name == "film" else np.loadtxt(words, np.float32, delimiter=",", ndmin=2)
     )
     edges = np.loadtxt(folder / EDGES, np.int64, skiprows=1, ndmin=2)
-    return labelled_graph(edges.T, features, np.array(labels, np.int64), read_splits(name, folder))
+    splits = splits_in(folder, split_files(name), len(ids))
+    return labelled_graph(edges.T, features, np.array(labels, np.int64), splits)
 
 
 def _one_at_each(words: tuple[str, ...]) -> np.ndarray:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from eigen_storage.datasets.source import Source, files_at, github, labelled_graph, stored_csr
+from eigen_storage.datasets.source import Source, arrays_in, files_at, github, labelled_graph
 from eigen_storage.records.graph import Graph
 from eigen_storage.records.splits import per_class
 
@@ -14,13 +14,12 @@ GRAPH2GAUSS = github("abojchevski/graph2gauss", "240248289d38c22ba28ea8e56b7d687
 
 
 def _read(file: str, folder: Path) -> Graph:
-    with np.load(folder / file) as raw:
-        adjacency, words, labels = stored_csr(raw, "adj_"), stored_csr(raw, "attr_"), raw["labels"]
+    raw = arrays_in(folder / file)
     # A word is present or not, whatever its weight. So it is for Shchur et al., and for SuperGAT, from which
     # the PP-GNN paper takes these sets.
-    features = words.astype(np.float32).toarray()
+    features = raw["attr"].astype(np.float32).toarray()
     features[features > 0] = 1
-    return labelled_graph(np.stack(adjacency.tocoo().coords), features, labels, per_class(labels))
+    return labelled_graph(raw["adj"].coords, features, raw["labels"], per_class(raw["labels"]))
 
 
 def _source(description: str, folder: str, url: str, file: str) -> Source:

@@ -3,18 +3,16 @@
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from eigen_storage.datasets.source import Source, files_at, github, labelled_graph
+from eigen_storage.datasets.source import Source, arrays_in, files_at, github, labelled_graph
 from eigen_storage.records.graph import Graph, Splits
 
 URL = github("yandex-research/heterophilous-graphs", "a431395582e929d88271309716bea4fe24ce6318") + "/data"
 
 
 def _read(file: str, folder: Path) -> Graph:
-    with np.load(folder / file) as raw:
-        splits = Splits(raw["train_masks"], raw["val_masks"], raw["test_masks"])
-        return labelled_graph(raw["edges"].T, raw["node_features"], raw["node_labels"], splits)
+    raw = arrays_in(folder / file)
+    splits = Splits(raw["train_masks"], raw["val_masks"], raw["test_masks"])
+    return labelled_graph(raw["edges"].T, raw["node_features"], raw["node_labels"], splits)
 
 
 def _binary(name: str, description: str) -> Source:

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from eigen_storage.datasets.pickles import unpickle
-from eigen_storage.datasets.source import Source, files_at, github, labelled_graph
-from eigen_storage.datasets.sources.geom_gcn import read_splits, split_files
+from eigen_storage.datasets.source import Source, files_at, github, labelled_graph, splits_in
+from eigen_storage.datasets.sources.geom_gcn import split_files
 from eigen_storage.records.graph import Graph
 
 URL = github("kimiyoung/planetoid", "af6abf468a772cc055bec88c52e4d6f51b7c37e3") + "/data"
@@ -16,6 +15,8 @@ PARTS = ("x", "tx", "allx", "y", "ty", "ally", "graph", "test.index")
 
 
 def _read(name: str, folder: Path) -> Graph:
+    from eigen_storage.datasets.pickles import unpickle
+
     test = np.loadtxt(folder / f"ind.{name}.test.index", np.int64, ndmin=1)
 
     def by_node(kind: str) -> np.ndarray:
@@ -27,7 +28,8 @@ def _read(name: str, folder: Path) -> Graph:
 
     neighbours = unpickle(folder / f"ind.{name}.graph")
     edges = np.array([(node, other) for node, others in neighbours.items() for other in others])
-    return labelled_graph(edges.T, by_node("x"), by_node("y").argmax(axis=1), read_splits(name, folder))
+    labels = by_node("y").argmax(axis=1)
+    return labelled_graph(edges.T, by_node("x"), labels, splits_in(folder, split_files(name), len(labels)))
 
 
 def _source(title: str, subject: str) -> Source:
