@@ -17,6 +17,7 @@ from eigen_service.transforms.filters import Transform
 from eigen_service.transforms.lanczos import lanczos
 from eigen_storage.records.spectrum import Vectors
 
+MISS_PROBABILITY = 1e-6
 RISK = 1e-12
 """The chance that one random test is fooled: a million of them stay within MISS_PROBABILITY."""
 PROBE_STEPS = 10**6

@@ -8,7 +8,6 @@ from eigen_service.request import Request
 from eigen_storage.errors import SolverError
 from eigen_storage.records.spectrum import Certificate, End, Side, Spectrum
 
-MISS_PROBABILITY = 1e-6
 ORTHOGONALITY = 1e-5
 """The largest entry of |UᵀU - I| that passes."""
 
@@ -22,14 +21,18 @@ def gram_error(tiles: Iterable[np.ndarray], columns: int) -> float:
 
 
 def certified(
-    request: Request, ends: dict[Side, End], error: float, solvers: tuple[str, ...], probed: bool
+    request: Request,
+    ends: dict[Side, End],
+    certificate: Certificate,
+    solvers: tuple[str, ...],
+    most_error: float = ORTHOGONALITY,
 ) -> Spectrum:
-    """The spectrum of these ends, whose vectors are `error` from orthonormal, if they pass."""
-    if not (error <= ORTHOGONALITY and all((end.residuals <= end.bound).all() for end in ends.values())):
+    """The spectrum of these ends, if they are as exact and as nearly orthonormal as they must be."""
+    error = certificate.orthogonality
+    if not (error <= most_error and all((end.residuals <= end.bound).all() for end in ends.values())):
         worst = max(end.residuals.max(initial=0) for end in ends.values())
         raise SolverError(
             f"The result failed its certificate (residual {worst:.1e}, orthogonality {error:.1e}), "
             "so nothing was stored. Check the weights for extreme values, or try another `solver`."
         )
-    certificate = Certificate(error, MISS_PROBABILITY if probed else 0.0)
     return Spectrum.of(request.operator, request.k, request.tol, ends, certificate, solvers)

@@ -10,7 +10,7 @@ from pathlib import Path
 from eigen_service.linalg.workspace import LOCK, Workspace
 from eigen_storage.system.files.access import copy_access
 from eigen_storage.system.files.folders import user_cache
-from eigen_storage.system.locks import claims_of, locked
+from eigen_storage.system.locks import claims_of, locked, remove_if_empty
 
 log = getLogger(__name__)
 
@@ -71,8 +71,7 @@ def _turn(root: Path, on_wait: Callable[[], None]) -> Iterator[None]:
                         raise
             yield
     finally:
-        with suppress(OSError):  # it holds work, or a waiting job has moved in
-            root.rmdir()
+        remove_if_empty(root)  # unless it holds work, or a waiting job has moved in
 
 
 def _give_way() -> None:

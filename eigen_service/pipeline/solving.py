@@ -9,7 +9,7 @@
 from dataclasses import dataclass
 from typing import cast
 
-from eigen_service.certify.certificate import orthogonality_bound
+from eigen_service.certify.certificate import MISS_PROBABILITY, orthogonality_bound
 from eigen_service.certify.result import ORTHOGONALITY, certified
 from eigen_service.linalg.kernels import kernels_for
 from eigen_service.linalg.layout import Stacked
@@ -19,7 +19,7 @@ from eigen_service.request import Request
 from eigen_service.runtime.cores import all_cores
 from eigen_storage.console.terminal import progress
 from eigen_storage.records.graph import Graph
-from eigen_storage.records.spectrum import End, Side, Spectrum
+from eigen_storage.records.spectrum import Certificate, End, Side, Spectrum
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ def solve(
         # The ends meet in one eigenspace, or come close enough for their errors to overlap.
         survey.settle_bottom_behind_top()
         ends, error = _assemble(survey)
-    spectrum = certified(request, ends, error, survey.solvers, probed=bool(survey.large))
-    return Solution(spectrum, tuple(survey.fallbacks))
+    certificate = Certificate(error, MISS_PROBABILITY if survey.large else 0.0)
+    return Solution(certified(request, ends, certificate, survey.solvers), tuple(survey.fallbacks))
 
 
 def _assemble(survey: Survey) -> tuple[dict[Side, End], float]:

@@ -12,8 +12,9 @@ from eigen_service.linalg.operator import SIGN
 from eigen_service.request import Request
 from eigen_service.solvers.dense import eigh_with_leading
 from eigen_service.transforms.goal import Goal
+from eigen_storage.cache.serving import ROUNDING
 from eigen_storage.records.graph import Graph, Operator
-from eigen_storage.records.spectrum import End, Side, Spectrum, end_sizes, sign_reference
+from eigen_storage.records.spectrum import Certificate, End, Side, Spectrum, end_sizes, sign_reference
 from eigen_storage.store.chunks import vector_type
 
 NODES = 256
@@ -36,7 +37,8 @@ def solve(graph: Graph, request: Request) -> Spectrum:
 
     ends = {side: end(side, k) for side, k in end_sizes(graph.nodes, request.k, request.sides).items()}
     basis = np.hstack([each.vectors[:, :] for each in ends.values()], dtype=np.float64)
-    return certified(request, ends, gram_error([basis], basis.shape[1]), ("dense",), probed=False)
+    certificate = Certificate(gram_error([basis], basis.shape[1]), 0.0)
+    return certified(request, ends, certificate, ("dense",), most_error=2 * ROUNDING)
 
 
 def whole_spectrum(graph: Graph, operator: Operator) -> tuple[np.ndarray, np.ndarray]:

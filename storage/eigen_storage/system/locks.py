@@ -30,7 +30,7 @@ def locked(path: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[N
         except OSError as error:
             if error.errno not in NO_FLOCK:
                 raise
-            stack.callback(_remove_if_empty, claims_of(path))
+            stack.callback(remove_if_empty, claims_of(path))
             stack.enter_context(lease(Folder(claims_of(path)), lambda _: on_wait()))
         yield
 
@@ -40,6 +40,6 @@ def claims_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.claims")
 
 
-def _remove_if_empty(folder: Path) -> None:
+def remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
         folder.rmdir()

@@ -71,6 +71,14 @@ def test_the_lean_path_agrees_with_the_pipeline(operator):
     assert (lean.top.bound, lean.top.vectors.dtype) == (main.top.bound, main.top.vectors.dtype)
 
 
+@pytest.mark.parametrize(("shift", "stretch"), [(1e-4, 1), (0, 1 + 1e-6)], ids=["residuals", "lengths"])
+def test_a_tiny_graph_is_certified_too(monkeypatch, shift, stretch):
+    values, vectors = tiny.whole_spectrum(TINY["grid"], "gcn")
+    monkeypatch.setattr(tiny, "whole_spectrum", lambda *_: (values - shift, vectors * stretch))
+    with pytest.raises(EigenError, match="failed its certificate"):
+        eigenpairs(TINY["grid"], 3)
+
+
 @pytest.mark.parametrize("side", SIDES)
 def test_one_end_is_searched_alone_and_cached(side, monkeypatch):
     searched, search = set(), survey.search

@@ -150,6 +150,16 @@ def test_a_checkpoint_that_cannot_be_written_costs_nothing(work, monkeypatch, tm
     g.assert_right(GRAPH, work.spectrum)
 
 
+def test_vectors_that_cannot_be_written_leave_no_file(tmp_path):
+    def panels():
+        yield np.zeros((9, 16))
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(OSError, match="No space"):
+        Workspace(tmp_path).collect(panels(), 9, 32, np.dtype(float))
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("solver", ["block", "dense"])
 def test_an_earlier_spectrum_is_extended(work, solver):
     start = solve(GRAPH, Request(150, solver=solver)).spectrum

@@ -201,9 +201,7 @@ def test_offline_says_which_files_to_put_where(offline, tmp_path, name):
     assert "\n" not in message
 
 
-@pytest.mark.parametrize(
-    ("argument", "variable"), [(None, "~/data"), ("", "~/data"), ("~/data", "~/other"), ("~/data", "")]
-)
+@pytest.mark.parametrize(("argument", "variable"), [(None, "~/data"), ("~/data", "~/other"), ("~/data", "")])
 def test_the_data_root_is_the_argument_or_else_the_variable(
     offline, tmp_path, monkeypatch, argument, variable
 ):

@@ -1,5 +1,6 @@
 """Writing a single file, so that nobody sees half of it."""
 
+import errno
 import json
 import os
 import secrets
@@ -51,9 +52,19 @@ def replacing(path: Path) -> Iterator[Path]:
     with appearing(target, prefix=".") as partial:
         partial.touch(0o600 if target.exists() else 0o666, exist_ok=False)
         yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
+        sync(partial)
         copy_access(target, partial)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some network file systems cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def _target(path: Path) -> Path:

@@ -2,7 +2,6 @@
 
 import ctypes
 import errno
-import os
 import re
 import shutil
 import stat
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from eigen_storage.system.files.access import copy_access, copy_access_within
 from eigen_storage.system.files.folders import real_path
+from eigen_storage.system.files.outputs import sync
 from eigen_storage.system.files.owners import ABANDONED_AFTER_SECONDS, Owner
 
 AT_FDCWD = -100
@@ -35,14 +35,14 @@ def publishing(path: Path, may_replace: Callable[[], bool]) -> Iterator[Path]:
         copy_access_within(path, folder)
         copy_access(path, folder)
         for entry in (*folder.rglob("*"), folder):
-            _sync(entry)
+            sync(entry)
         while not _rename_if_free(folder, path):
             if not may_replace() or _exchange(folder, path):
                 break
             # Without an atomic exchange `path` is absent for an instant. `restore` covers a crash in it.
             with suppress(FileNotFoundError):
                 path.rename(folder.with_suffix(".old"))
-        _sync(path.parent)
+        sync(path.parent)
 
 
 @contextmanager
@@ -124,14 +124,3 @@ def _exchange(one: Path, other: Path) -> bool:
     return renameat2 is not None and not renameat2(
         AT_FDCWD, bytes(one), AT_FDCWD, bytes(other), RENAME_EXCHANGE
     )
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # some network file systems cannot sync a folder
-            raise
-    finally:
-        os.close(descriptor)
