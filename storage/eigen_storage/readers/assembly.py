@@ -66,7 +66,9 @@ def read_graph(
     for source in sources:
         graph = _noted(graph, source.rows.path, source.notes)
     if x:
-        order = x.rows or (table.rows if table else None)
+        # A table of only some nodes cannot give the order of a row for each of the nodes 0, 1, 2, …
+        partial = table and graph.ids is None and len(table.rows.ids) < x.matrix.shape[0] == graph.nodes
+        order = x.rows or (table.rows if table and not partial else None)
         if order:
             with reading(path):
                 _check_coverage(listed, numbering, order)
@@ -117,7 +119,9 @@ def _with_features(graph: Graph, x: Features, numbering: Numbering, order: Rows 
     matrix = np.ascontiguousarray(x.matrix) if isinstance(x.matrix, np.ndarray) else sp.csr_array(x.matrix)
     notes = x.notes
     if order:
-        matrix = matrix[np.argsort(numbering.of_rows[order])]
+        matrix = matrix[rows := np.argsort(numbering.of_rows[order])]
+        if not x.rows and (np.diff(rows) < 0).any():
+            notes += (f"rows taken in the order of {order.path.name}, not of the ids (see --features-by)",)
     elif graph.ids is not None:
         notes += (f"rows taken in the order of the ids, from {graph.ids[0]} to {graph.ids[-1]}",)
     return _noted(replace(graph, features=matrix, feature_names=x.names), x.path, notes)

@@ -133,6 +133,7 @@ def _with_node_data(graph: Graph, fields: dict[str, Any]) -> Graph:
 
 
 def _features(x: Any, nodes: int) -> np.ndarray | sp.csr_array:
+    x = x if hasattr(x, "shape") else _array(x)
     if x.shape[0] != nodes:
         raise InputError(f"x has {x.shape[0]:,} rows for {nodes:,} nodes.")
     if (matrix := _sparse(x)) is not None:

@@ -38,6 +38,6 @@ class ReadOptions:
     keep_columns: tuple[str, ...] = ()
     """Features that may give the labels away."""
     features_by: Literal["id", "row"] | None = None
-    """Whether the first column of a table of features is ids to join on."""
+    """Whether features are joined on their first column (a matrix without ids: on its rows' numbers)."""
     feature_lists: Literal["values", "positions"] | None = None
     """Whether a node's list holds the values of all features, or the positions of those that are 1."""

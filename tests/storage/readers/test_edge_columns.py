@@ -1,5 +1,7 @@
 """Which columns of a table are the ends and the weight, and what its ids mean."""
 
+import csv
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -117,10 +119,11 @@ def test_a_point_that_marks_decimals(files, rows):
     assert edges_of(files.read(f"from,to,weight\n{rows}".replace(",", rows[1])))["a", "b"] == 1.25
 
 
-def test_thousands_in_ids(files):
-    content = "from;to\n999;1.000\n1.000;1\n"
-    files.refuse("Line 2 has '1.000'…--decimal", content)
-    assert files.read(content, decimal=",").ids.tolist() == [1, 999, 1000]
+@pytest.mark.parametrize(("thousand", "decimal"), [("1.000", ","), ("1,000", ".")])
+def test_thousands_in_ids(files, thousand, decimal):
+    content = f"from;to\n999;{thousand}\n{thousand};1\n"
+    files.refuse(f"Line 2 has {thousand!r}…--decimal", content)
+    assert files.read(content, decimal=decimal).ids.tolist() == [1, 999, 1000]
 
 
 @pytest.mark.parametrize("gap", ["NA", "nan", "NULL", "None", "\\N", "<NA>", "?", "-"])
@@ -141,7 +144,9 @@ def test_a_file_that_declares_two_kinds_of_id(files, top):
     assert graph.ids.tolist() == ["source:1", "source:2", "source:3", "target:1", "target:2", "target:3"]
 
 
-@pytest.mark.parametrize("header", ["user,item", "userId,movieId", "Product_ID,customer_id", "author,paper"])
+@pytest.mark.parametrize(
+    "header", ["user,item", "userId,movieId", "Product_ID,customer_id", "author,paper", "uid,iid"]
+)
 def test_columns_that_are_named_for_two_kinds_of_thing(files, header):
     content = f"{header},rating\n" + HEXAGON.replace(" ", ",").replace("\n", ",3\n")
     files.refuse("--bipartite…--no-bipartite", content)
@@ -164,3 +169,45 @@ def test_what_else_konect_declares(files):
     files.refuse("declares 3 edges, but 2 follow", "% sym unweighted\n% 3 5 5\n1 2\n2 3\n")
     files.refuse("Line 3 has the weight -1…--unweighted", "% asym signed\n1 2 1\n2 3 -1\n")
     assert files.read("% asym signed\n1 2 1\n2 3 -1\n", unweighted=True).edges == 2
+
+
+def random_edges(graph):
+    return set(edges_of(graph)) == set(RANDOM.itertuples(index=False))
+
+
+@pytest.mark.parametrize("names", [["row", "col", "data"], ["index", "neighbour", "rank"]])
+def test_an_end_that_is_named_like_row_numbers(files, names):
+    frame = RANDOM.assign(c=np.arange(len(RANDOM)) % 5).set_axis(names, axis=1)
+    assert random_edges(files.read(frame.to_csv(index=False)))
+
+
+@pytest.mark.parametrize("separator", " \t,")
+@pytest.mark.parametrize("names", [("from", "to"), ("V1", "V2")])
+def test_the_row_names_of_r(files, separator, names):
+    frame = RANDOM.set_axis(names, axis=1).rename(str)
+    assert random_edges(files.read(frame.to_csv(sep=separator, index_label=False, quoting=csv.QUOTE_STRINGS)))
+
+
+@pytest.mark.parametrize("counts", ["300 1500", "300 300 1500"])
+def test_a_first_row_that_may_be_counts(files, counts):
+    frame = RANDOM.assign(c=1).iloc[:, : len(counts.split())]
+    content = f"{counts}\n{frame.to_csv(sep=' ', index=False, header=False)}"
+    files.refuse("--header or --no-header", content)
+    assert random_edges(files.read(content, header=True))
+
+
+def test_a_matrix_with_a_header_is_no_list_of_edges(files):
+    names = [f"gene{at}" for at in range(30)]
+    matrix = pd.DataFrame(np.random.default_rng(0).random((30, 30)), names, names)
+    files.refuse("looks like a matrix", matrix.to_csv())
+
+
+def test_an_adjacency_list_in_its_other_forms(files):
+    ring = nx.cycle_graph(5)
+    assert is_ring(files.read(("g.adjlist", lambda path: nx.write_adjlist(ring, path, delimiter=","))), 5)
+    files.refuse("has a dict", ("g.adjlist", lambda path: nx.write_multiline_adjlist(ring, path)))
+
+
+def test_a_count_of_nodes_beside_an_edge_index(files):
+    graph = files.read(("g.npz", lambda path: np.savez(path, edge_index=RING.to_numpy().T, num_nodes=6)))
+    assert (graph.nodes, graph.edges) == (6, 4)

@@ -1,5 +1,6 @@
 """Labels, features and splits reach the right nodes, and no feature gives the labels away."""
 
+import csv
 import json
 import shutil
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from scipy.io import savemat
 
 from eigen_storage.readers import read_graph
 from tests.storage.examples import dense
@@ -157,7 +159,12 @@ def test_an_index_beside_the_real_ids(files):
         X.iloc[ORDER].to_csv(header=False, sep=" "),
         X.iloc[ORDER].assign(id=ORDER).to_csv(index=False),
         X.iloc[ORDER].assign(id=ORDER).reset_index(drop=True).to_csv(),
+        X.iloc[ORDER].assign(paper_id=ORDER).to_csv(index=False),
+        X.iloc[ORDER].reset_index(names="paper").to_csv(),
+        X.iloc[ORDER].rename(str).to_csv(index_label=False, quoting=csv.QUOTE_STRINGS),
         ("x.parquet", X.iloc[ORDER].to_parquet),
+        ("x.npy", lambda path: np.save(path, X.iloc[ORDER].reset_index())),
+        ("x.npz", lambda path: np.savez(path, x=X.iloc[ORDER], ids=ORDER)),
     ],
 )
 def test_features_with_ids_are_joined_by_id(files, nodes, file):
@@ -235,7 +242,14 @@ def listed(split):
             ]
         },
         {"columns": {f"split_{at}": np.array(["train", "val", "test"])[ROLES[at]] for at in (0, 1)}},
-        {"columns": {f"{part}_{at}": mask[at] for at in (0, 1) for part, mask in MASKS.items()}},
+        *(
+            {
+                "columns": {
+                    name.format(part[:-5], at): mask[at] for at in (0, 1) for part, mask in MASKS.items()
+                }
+            }
+            for name in ("{}_mask_{}", "{}.mask.{}", "mask_{}_{}:boolean", "split{1}_{0}")
+        ),
     ],
 )
 def test_several_splits(files, given):
@@ -283,3 +297,57 @@ def test_real_json_against_plain_python(real_data):
     assert [mask.sum() for mask in vars(graph.splits).values()] == [90_941, 29_799, 48_603]
     classes = json.loads((folder / "class_map.json").read_text())
     assert graph.labels.tolist() == [classes[str(node)] for node in range(graph.nodes)]
+
+
+LONG_RING = "source,target\n" + "".join(f"{node},{(node + 1) % 60}\n" for node in range(60))
+
+
+@pytest.mark.parametrize("ids", [np.arange(60) * 35, np.arange(60) + 20])
+def test_files_that_number_their_nodes_differently(files, ids):
+    frame = pd.DataFrame({"id": ids, "label": ids % 2, "age": 0.5})
+    files.refuse(
+        "of its ids are in no edge…in the same way", LONG_RING, frame.iloc[:, :2].to_csv(index=False)
+    )
+    given = {"edges": LONG_RING, "features": frame.set_index("id").age.to_csv(index_label="paper_id")}
+    files.refuse("'paper_id' looks like ids…--ignore-column…--features-by row", **given)
+    assert files.read(**given, ignore_columns=("paper_id",)).feature_names == ("age",)
+    assert files.read(**given, features_by="row").feature_names == ("paper_id", "age")
+
+
+def test_a_matrix_whose_rows_are_the_nodes(files):
+    matrix = "x.npy", lambda path: np.save(path, X)
+    some, shuffled = "id,label\n4,b\n1,a\n", NODES[["label"]].iloc[ORDER].to_csv()
+    assert files.read(RING, some, matrix).features.tolist() == X.to_numpy().tolist()
+    assert files.read(RING, shuffled, matrix, features_by="id").features.tolist() == X.to_numpy().tolist()
+
+
+def test_a_list_of_features_from_neo4j(files):
+    content = "paperId:ID,x:float[]\n" + "".join(f"{node},{node};0.5;2\n" for node in ORDER)
+    assert files.read(features=content).features.tolist() == [[node, 0.5, 2] for node in range(6)]
+
+
+def test_a_lone_column_beside_an_index(files):
+    graph = files.read(nodes=NODES.label.rename_axis(None).iloc[ORDER].to_csv())
+    assert graph.labels.tolist() == [0, 0, 0, 1, 1, 1]
+
+
+def test_the_first_node_is_not_taken_for_a_header(files):
+    files.refuse("Line 1 is not a header", nodes="0 1\n1 1\n2 0\n", id_column="0", label_column="1")
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"nodes": NODES.assign(split=["train", "train", "dev", "test", None, None]).to_csv(na_rep="NA")},
+        {"splits": [npz("s.npz", train=[[0], [1]], dev=[[2]], test=[[3]])]},
+        {
+            "splits": [
+                ("s.mat", lambda path: savemat(path, {"train": [1.0, 2], "val": [3, 3], "test": [4, 4]}))
+            ]
+        },
+        {"splits": [("s.mat", lambda path: savemat(path, {"train": [0, 1], "val": [2, 2], "test": [3, 3]}))]},
+    ],
+)
+def test_a_split_as_other_tools_write_it(files, given):
+    splits = files.read(**{"nodes": LABELS} | given).splits
+    assert [np.flatnonzero(mask).tolist() for mask in vars(splits).values()] == [[0, 1], [2], [3]]

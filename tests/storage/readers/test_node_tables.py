@@ -146,7 +146,7 @@ def test_true_and_false_are_features(read):
         ("id,x,y\nann,1,2\nbob,3,\n", "nodes.csv: Line 3 has nothing in column 'y'"),
         ("id,x\nann,NaN\n", "nodes.csv: Line 2 has 'NaN' in column 'x'"),
         ("id,x\nann,1\nbob,1e39\n", "nodes.csv: Line 3 has the feature 1e+39"),
-        ("id,label,split\nann,a,dev\n", "nodes.csv: Line 2 has the split 'dev'"),
+        ("id,label,split\nann,a,extra\n", "nodes.csv: Line 2 has the split 'extra'"),
         ("id,label\n,a\n", "nodes.csv: Line 2 has an empty id"),
         ("id,x\nann,1\nbob,2\ncy,3\nTotal,6\n", "nodes.csv: Line 5 could be a row of totals"),
         ("id,label\n1,a\n", "nodes.csv: None of its ids, such as 1, is in the edges"),

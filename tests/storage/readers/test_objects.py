@@ -217,3 +217,8 @@ def test_parallel_edges_are_summed_as_networkx_does():
     np.testing.assert_equal(as_graph(graph).adjacency.toarray(), nx.to_numpy_array(graph))
     assert as_graph(graph, merge="max").adjacency[1, 2] == 5
     assert as_graph(nx.MultiGraph([(0, 1), (0, 1)])).adjacency[0, 1] == 1
+
+
+def test_features_as_a_plain_list():
+    data = Data(x=[[1, 2], [3, 4]], edge_index=torch.tensor([[0], [1]]), num_nodes=2)
+    assert as_graph(data).features.tolist() == [[1, 2], [3, 4]]

@@ -22,8 +22,7 @@ from eigen_storage.readers.edges.table import edges_of_table
 from eigen_storage.readers.opening import suffix
 from eigen_storage.readers.options import ReadOptions
 from eigen_storage.readers.tables.ids import in_order
-from eigen_storage.readers.tables.table import Table
-from eigen_storage.records.adjacency import check_size
+from eigen_storage.readers.tables.table import Table, key
 
 GRAPHS = ("", "adj", "adjmatrix", "adjacency", "a", "network", "edgeindex", "edges", "edgelist")
 WEIGHTS = ("edgeweight", "edgeweights", "weight", "weights")
@@ -91,15 +90,22 @@ def _edges_of_matrix(matrix: Matrix, options: ReadOptions) -> Edges:
 
 
 def _among_rows(edges: Edges, first: int) -> Edges:
-    """Beside features or labels, the ends are rows of those: NumPy counts them from 0, and MATLAB from 1."""
-    if (name := name_among(edges.beside, (*FEATURES, *LABELS))) is None or not edges.beside[name].ndim:
+    """Beside features, labels or a count of nodes, the ends are offsets: from 0, or in MATLAB from 1."""
+    name = name_among(edges.beside, (*FEATURES, *LABELS, "numnodes"))
+    if name is None:
         return edges
-    count = edges.beside[name].shape[0]
+    array = edges.beside[name]
+    if key(name) == "numnodes" and array.size == 1 and array.dtype.kind in "iu":
+        count = int(np.ravel(array)[0])
+    elif array.ndim:
+        count = array.shape[0]
+    else:
+        return edges
     check_size(count, len(edges.source))
     ids, places = in_order(edges.spellings)
     if ids.dtype == object or ids[0] < first or ids[-1] >= first + count:
         raise InputError(
-            f"The edges' ends are not all among the {count:,} rows of {name!r}, counted from {first}."
+            f"The edges' ends are not all among the {count:,} nodes of {name!r}, counted from {first}."
         )
     node = (ids - first)[places]
     spellings = pa.array(np.arange(first, first + count))

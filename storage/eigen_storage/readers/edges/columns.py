@@ -20,12 +20,14 @@ END_NAMES = [
     *((source + ending, target + ending) for ending in ENDINGS for source, target in PAIRS),
     *(("start" + ending, "end" + ending) for ending in ENDINGS[1:]),  # alone, those are times
     *(("node1", "node2"), ("id1", "id2"), ("u", "v"), ("head", "tail"), ("subject", "object")),
+    ("row", "col"),
 ]
 WEIGHT = r"(.*weights?|w|wt|wgt)([(\[:].*)?"
 """Perhaps with a unit or a type."""
 KINDS = (
     "(actor|album|article|artist|author|book|business|course|customer|disease|document|drug|film|game|gene|"
-    "item|movie|paper|patient|product|reviewer|song|student|tag|track|user|video|word)s?(?:id|idx|index|name)?"
+    "item|location|movie|paper|patient|poi|product|question|reviewer|song|student|tag|track|user|venue|"
+    "video|word|[ui](?=id))s?(?:id|idx|index|name)?"
 )
 """Things that have ids of their own."""
 NEO4J = r":(?:start|end)id(?:\((.*)\))?$"
@@ -33,6 +35,7 @@ NEO4J = r":(?:start|end)id(?:\((.*)\))?$"
 NAME_THE_ENDS = "Name the two columns of ids with --source-column and --target-column."
 RUNS, RUN = 100, 2000
 """Columns are compared on so many runs of so many rows."""
+FEW_COLUMNS = 8
 
 
 def is_edge_header(options: ReadOptions, names: list[str]) -> bool:
@@ -101,7 +104,7 @@ def _name_two_kinds(table: Table, columns: list[int]) -> bool:
 def _leading_ends(table: Table, weight: int | None, options: ReadOptions) -> list[int]:
     """The first two columns, unless two others could be the ends as well."""
     width = len(table.columns)
-    if width >= max(len(table), 4) and weight is None and table.names is None:
+    if width >= max(len(table), 4) and weight is None and (table.names is None or width > FEW_COLUMNS):
         raise InputError(
             f"With {len(table):,} rows and {width:,} columns this looks like a matrix, not one edge a row. "
             f"Save a matrix as .npy. Otherwise: {NAME_THE_ENDS}"
@@ -120,7 +123,8 @@ def _leading_ends(table: Table, weight: int | None, options: ReadOptions) -> lis
     if table.names is None and any(re.fullmatch(joined, table.sample(at)[0]) for at in free[:2]):
         raise table.places.fault(0, "mixes separators. Use one of comma, semicolon, tab or space.")
     if len(free) > 2 and not _name_two_kinds(table, free[:2]):
-        columns = [_Values.of(table, at) for at in free[:8] if not pa.types.is_nested(table.columns[at].type)]
+        plain = [at for at in free[:FEW_COLUMNS] if not pa.types.is_nested(table.columns[at].type)]
+        columns = [_Values.of(table, at) for at in plain]
         if rivals := _rivals(columns, bool(options.bipartite)):
             raise InputError(
                 f"The ends could be the columns {table.titles(free[:2])} or {table.titles(rivals)}: a row "

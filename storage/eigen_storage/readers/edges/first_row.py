@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from eigen_storage.errors import InputError
 from eigen_storage.readers.options import ReadOptions
 from eigen_storage.readers.tables.numbers import is_number
-from eigen_storage.readers.tables.table import SAMPLE, Table
+from eigen_storage.readers.tables.table import FEW_ROWS, SAMPLE, Table
 
 
 def starts_with_header(table: Table, options: ReadOptions) -> bool:
@@ -21,6 +21,8 @@ def starts_with_header(table: Table, options: ReadOptions) -> bool:
     below = [table.columns[at][1:] for at in table.filled]
     if first == [str(number) for number in range(len(first))]:
         return _are_column_numbers(table, below[0], below[1], options)
+    if _may_be_counts(first, below[0], below[1]):
+        raise _undecided(table)
     words = [end for end in first[:2] if not is_number(end)]
     if not words or not all(first[:2]):
         return False
@@ -51,6 +53,15 @@ def _are_column_numbers(
     if again and options.weight is None:
         return False  # the graph is the same either way
     raise _undecided(table)
+
+
+def _may_be_counts(first: list[str], source: pa.ChunkedArray, target: pa.ChunkedArray) -> bool:
+    """`NODES EDGES` or `NODES NODES EDGES`: the rows below are as many, and the first ids no larger."""
+    nodes, *_, edges = first
+    if edges != str(len(source)) or (len(source) < FEW_ROWS and _occurs(edges, source, target)):
+        return False
+    ids = [nodes, *source[:SAMPLE].to_pylist(), *target[:SAMPLE].to_pylist()]
+    return all(re.fullmatch("[0-9]{1,18}", each) for each in ids) and max(map(int, ids)) == int(nodes)
 
 
 def _occurs(value: str, *columns: pa.ChunkedArray) -> bool:

@@ -60,7 +60,11 @@ def read_sif(path: Path, options: ReadOptions) -> Edges:
 def read_adjacency_list(path: Path, options: ReadOptions) -> Edges:
     """`NODE NODE…`, as `networkx.write_adjlist` writes."""
     first, others = read_blocks(path, options.encoding, comment_marks="#")
-    return _from_first_words(_Words.of([first, *others]), 1, options)
+    spaced = pc.any(pc.match_substring_regex(first.rows, r"\S[ \t]+\S")).as_py()
+    words = _Words.of([first, *others], r"[ \t]+" if spaced else "[,;]")
+    if (at := pc.index(pc.starts_with(words.text, "{"), True).as_py()) >= 0:
+        raise words.places.fault(words.row[at], "has a dict among its nodes. Save it with write_edgelist.")
+    return _from_first_words(words, 1, options)
 
 
 def _from_first_words(words: _Words, start: int, options: ReadOptions) -> Edges:

@@ -1,7 +1,8 @@
 """Node features, from columns of a table or from a matrix with a row for each node."""
 
-from collections.abc import Callable
+import re
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +11,20 @@ import scipy.sparse as sp
 
 from eigen_storage.errors import InputError
 from eigen_storage.readers.arrays import ARRAY_READERS, FEATURES, inventory, name_among, read_arrays
-from eigen_storage.readers.arrays.matrices import Matrix
+from eigen_storage.readers.arrays.matrices import Matrix, as_column
 from eigen_storage.readers.nodes.lists import MOST_FEATURES, holds_lists, read_lists
-from eigen_storage.readers.nodes.rows import Rows, counts_rows, holds_ids, rows_of
+from eigen_storage.readers.nodes.rows import Rows, counts_rows, holds_ids, looks_like_ids, rows_of
 from eigen_storage.readers.nodes.splits import split_columns
 from eigen_storage.readers.opening import suffix
 from eigen_storage.readers.options import ReadOptions
 from eigen_storage.readers.tables import read_table
 from eigen_storage.readers.tables.ids import in_common_order
 from eigen_storage.readers.tables.numbers import is_number, read_numbers
-from eigen_storage.readers.tables.table import ID_NAMES, Places, Table, key
+from eigen_storage.readers.tables.table import ID_NAMES, NEO4J_ID, Places, Table, key
 
 LARGEST = float(np.finfo(np.float32).max)
-NEVER_FEATURES = r"id|label|split\d*"
+NEVER_FEATURES = r"id|labels?|split\d*"
+ID_ARRAYS = (*ID_NAMES, "ids", "nodeids", "nodes")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,23 +40,23 @@ class Features:
 def read_features(path: Path, options: ReadOptions, linked: pa.Array, listed: Rows | None) -> Features:
     """`linked` are the edges' ids, and `listed` the node table's."""
     if suffix(path) in ARRAY_READERS:
-        arrays = read_arrays(path)
-        if (name := name_among(arrays, FEATURES)) is None and len(arrays) != 1:
-            raise InputError(f"None of its arrays is named 'features' or 'x'. They are: {inventory(arrays)}.")
-        return matrix_features(path, arrays[name] if name else arrays.popitem()[1])
+        return _of_arrays(path, options, listed.ids if listed else linked)
     id_names = (*ID_NAMES, *filter(None, [key(options.id_column or "")]))
-    table = read_table(path, options.encoding, lambda row: any(map(is_name_in(id_names), row)))
+    table = read_table(path, options.encoding, partial(has_id_name, id_names))
     table = _below_header(table, len(listed.ids if listed else linked))
-    id_at = _id_column(table, id_names, options, linked, listed)
     chosen = (options.id_column, options.label_column, options.split_column)
     others = [
         at for at, name in enumerate(table.keys) if name and name in [key(each or "") for each in chosen]
     ]
     # Beside a node table, a column to ignore may be one of its own.
-    ignored = [
-        name for name in options.ignore_columns if not listed or key(name) in table.keys or name.isdecimal()
-    ]
-    columns = feature_columns(table, {id_at, *others, *map(table.find, ignored)})
+    ignored = {
+        table.find(name)
+        for name in options.ignore_columns
+        if not listed or key(name) in table.keys or name.isdecimal()
+    }
+    if (id_at := table.find(None, id_names)) is None:
+        id_at = _id_column(table, ignored, options, linked, listed)
+    columns = feature_columns(table, {id_at, *others, *ignored})
     if not columns:
         raise InputError("The table has no column of features.")
     rows = (
@@ -66,8 +68,31 @@ def read_features(path: Path, options: ReadOptions, linked: pa.Array, listed: Ro
     return replace(features, rows=rows, notes=table.notes_on([*columns, id_at if rows else None]))
 
 
-def is_name_in(names: tuple[str, ...]) -> Callable[[str], bool]:
-    return lambda cell: key(cell) in names and not is_number(cell)
+def _of_arrays(path: Path, options: ReadOptions, ids: pa.Array) -> Features:
+    """The rows' ids may be an array beside the matrix, its first column or, if the user says so, 0, 1, …"""
+    arrays = read_arrays(path)
+    own = arrays.pop(name) if (name := name_among(arrays, ID_ARRAYS)) else None
+    if (name := name_among(arrays, FEATURES)) is None and len(arrays) != 1:
+        raise InputError(f"None of its arrays is named 'features' or 'x'. They are: {inventory(arrays)}.")
+    matrix = arrays[name] if name else arrays.popitem()[1]
+    features = matrix_features(path, matrix)
+    if options.features_by == "row":
+        return features
+    if own is None and isinstance(matrix, np.ndarray) and features.matrix.shape[1] > 1:
+        first = Table([as_column(matrix[:, 0].astype(np.float64))])
+        if holds_ids(first, 0, ids) or (options.features_by and looks_like_ids(first, 0)):
+            own, features = first.columns[0].to_numpy(), matrix_features(path, matrix[:, 1:])
+    if own is None and options.features_by is None:
+        return features
+    own = np.arange(matrix.shape[0]) if own is None else own
+    if not isinstance(own, np.ndarray) or own.size != matrix.shape[0]:
+        raise InputError("It does not have an id for each row. Give --features-by row to take them in order.")
+    return replace(features, rows=rows_of(path, Table([as_column(own.ravel())]), 0, options.decimal))
+
+
+def has_id_name(names: tuple[str, ...], row: list[str]) -> bool:
+    keys = (key(cell) for cell in set(row) if not is_number(cell))
+    return any(name in names or re.fullmatch(NEO4J_ID, name) for name in keys)
 
 
 def feature_columns(table: Table, spoken_for: set[int | None]) -> list[int]:
@@ -123,25 +148,34 @@ def _below_header(table: Table, nodes: int) -> Table:
 
 
 def _id_column(
-    table: Table, id_names: tuple[str, ...], options: ReadOptions, linked: pa.Array, listed: Rows | None
+    table: Table, ignored: set[int | None], options: ReadOptions, linked: pa.Array, listed: Rows | None
 ) -> int | None:
-    """A column that is named as ids, or a first one that holds them. An index may only count the rows."""
-    if (named := table.find(None, id_names)) is not None or not table.filled:
-        return named
-    first = table.filled[0]
-    is_index = table.is_index(first) or first in table.index
-    if options.features_by:
-        return first if options.features_by == "id" else None
-    counts = is_index and counts_rows(table, first)
-    ids = listed.ids if listed else linked
-    if len(table.filled) == 1 or (counts and len(table) != len(ids)) or not holds_ids(table, first, ids):
-        if is_index and not counts:
-            raise InputError(
-                f"The index in column {table.title(first)} lacks some of the nodes' ids. "
-                "Correct it, or give --features-by row to take the rows in their order."
-            )
+    """A column that holds the ids, and is the first or named like `paper_id`. An index may count the rows."""
+    if options.features_by == "row" or not (filled := table.filled):
         return None
-    if counts and listed and not _in_one_order(listed.ids, table.text(first).combine_chunks()):
+    first, ids = filled[0], listed.ids if listed else linked
+    is_index = table.is_index(first) or first in table.index
+    counts = is_index and counts_rows(table, first)
+    leading = filled[counts:-1][:1]  # a lone column is the feature
+    candidates = leading + [at for at in filled if table.keys[at].endswith("id")]
+    if held := [at for at in candidates if holds_ids(table, at, ids)]:
+        return held[0]
+    if options.features_by == "id":
+        return first
+    if is_index and not counts:
+        raise InputError(
+            f"The index in column {table.title(first)} lacks some of the nodes' ids. "
+            "Correct it, or give --features-by row to take the rows in their order."
+        )
+    if others := [at for at in leading if at not in ignored and looks_like_ids(table, at)]:
+        raise InputError(
+            f"Column {table.title(others[0])} looks like ids, but lacks some of the nodes'. Number the files "
+            "in the same way. To take the rows in their order, leave it out with --ignore-column, or keep it "
+            "as a feature with --features-by row."
+        )
+    if not counts or len(table) != len(ids) or not holds_ids(table, first, ids):
+        return None
+    if listed and not _in_one_order(listed.ids, table.text(first).combine_chunks()):
         raise InputError(
             f"Column {table.title(first)} could hold ids, or only count the rows, and {listed.path.name} has "
             "its ids in another order. Give --features-by id or --features-by row."

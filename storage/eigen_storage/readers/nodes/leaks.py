@@ -4,11 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from eigen_storage.errors import InputError
-from eigen_storage.readers.tables.table import SAMPLE, key
+from eigen_storage.readers.tables.table import FEW_ROWS, SAMPLE, key
 from eigen_storage.records.graph import Graph
-
-FEWEST_UNNAMED = 20
-"""Among fewer labelled nodes, some of a matrix's many columns follow the classes by chance."""
 
 
 def refuse_leaks(graph: Graph, kept: tuple[str, ...]) -> None:
@@ -18,7 +15,7 @@ def refuse_leaks(graph: Graph, kept: tuple[str, ...]) -> None:
     x, names, labelled = graph.features, graph.feature_names, np.flatnonzero(graph.labels >= 0)
     _, first, classes = np.unique(graph.labels[labelled], return_index=True, return_inverse=True)
     typical = labelled[first]
-    if len(labelled) < max(2 * len(typical), 0 if names else FEWEST_UNNAMED):
+    if len(labelled) < max(2 * len(typical), 0 if names else FEW_ROWS):
         return
     columns = np.flatnonzero(_differences(x[typical[1:]], x[typical[:-1]]))
     for some in (slice(SAMPLE), slice(None)):

@@ -12,7 +12,7 @@ from eigen_storage.readers.edges.listing import Edges
 from eigen_storage.readers.opening import reading
 from eigen_storage.readers.tables.ids import in_common_order, read_ids, warn_of_slips
 from eigen_storage.readers.tables.numbers import is_number
-from eigen_storage.readers.tables.table import Places, Table
+from eigen_storage.readers.tables.table import FEW_ROWS, Places, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ def rows_of(path: Path, table: Table, at: int, decimal: str | None) -> Rows:
 def holds_ids(table: Table, at: int, ids: pa.Array) -> bool:
     """Whether the column has all of these ids, and none twice."""
     sample = table.sample(at)
-    if not sample or len(set(sample)) < len(sample) or _are_fractions(sample):
+    if not sample or table.repeats(at) or _are_fractions(sample):
         return False
     _, (wanted, held) = in_common_order(ids, table.text(at).combine_chunks())
     return len(np.unique(held)) == len(held) and bool(np.isin(wanted, held).all())
@@ -50,6 +50,16 @@ def counts_rows(table: Table, at: int) -> bool:
     """Whether the column is 0, 1, 2, … as pandas numbers rows, or 1, 2, 3, … as R does."""
     counts = (pa.chunked_array([np.arange(len(table)) + first]).cast(pa.string()) for first in (0, 1))
     return any(map(table.text(at).equals, counts))
+
+
+def looks_like_ids(table: Table, at: int) -> bool:
+    """Whether its whole numbers do not repeat, and are either named like ids or leave no gap."""
+    if not table.sample(at) or table.repeats(at):
+        return False
+    ids, _ = in_common_order(table.text(at).combine_chunks())
+    if ids.dtype == object or len(ids) < max(len(table), FEW_ROWS):
+        return False
+    return table.keys[at].endswith("id") or int(ids[-1]) - int(ids[0]) == len(ids) - 1
 
 
 def _are_fractions(cells: list[str]) -> bool:
@@ -111,6 +121,13 @@ def _check_strays(rows: Rows, nodes: np.ndarray, edges: Edges, linked: np.ndarra
                 f"has the id {ids[nodes[strays[at]]]!a}, and the edges have {ids[unlisted[twins[at]]]!a}. "
                 "Write it in the same way or, if they are two nodes, give each a row.",
             )
+    mostly = 2 * len(strays) > len(nodes) and 2 * len(unlisted) > len(linked)
+    if len(strays) >= FEW_ROWS and (mostly or len(strays) == len(unlisted)):
+        raise InputError(
+            f"{len(strays):,} of its ids are in no edge, and {len(unlisted):,} of the edges' have no row. "
+            "Number both files in the same way, or choose another --id-column. If they are right, give every "
+            "node a row."
+        )
 
 
 def _are_off_by_one(listed: np.ndarray, linked: np.ndarray) -> bool:

@@ -13,15 +13,18 @@ from eigen_storage.errors import InputError
 from eigen_storage.readers.arrays import read_arrays
 from eigen_storage.readers.arrays.matrices import as_column
 from eigen_storage.readers.opening import parsing, suffix
-from eigen_storage.readers.tables.ids import in_common_order
+from eigen_storage.readers.tables.ids import in_common_order, unless_counting
 from eigen_storage.readers.tables.json_table import read_json
 from eigen_storage.readers.tables.table import Table, key
 from eigen_storage.records.graph import Splits
 
-ROLES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
+ROLES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
 SHORT_ROLES = {"tr": 0, "va": 1, "te": 2}
-PART = r"(?:idx|is|in)?({})(?:masks?|idx|index|indices|ids|nodes|set)?(\d*)"
-TRUTHS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False, "": False}
+KIND = r"(?:masks?|idx|index|indices|ids|nodes|set|split)"
+PART = rf"(?:is|in|{KIND}\d*)?\.?({{}})\.?{KIND}?\.?\d*"
+GAPS = ("", "na", "nan", "none", "null")
+TRUTHS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
+TRUTHS |= dict.fromkeys(GAPS, False)
 
 type Masks = np.ndarray
 """(3, splits, n) booleans: training, validation and test."""
@@ -40,7 +43,7 @@ def split_columns(table: Table) -> dict[int, tuple[str, int]]:
     """The columns of true and false that are named like `train_mask`, with their split and their role."""
     found = {at: re.fullmatch(PART.format("|".join(ROLES)), name) for at, name in enumerate(table.keys)}
     return {
-        at: (part[2], ROLES[part[1]])
+        at: (re.sub(r"\D", "", part[0]), ROLES[part[1]])
         for at, part in found.items()
         if part and all(cell.lower() in TRUTHS for cell in table.sample(at))
     }
@@ -55,7 +58,7 @@ def table_masks(table: Table, chosen: str | None) -> tuple[Masks | None, list[in
             if not table.is_empty(each)
         ]
         roles = [
-            _coded(table, at, {**ROLES, "": -1}, "Use train, val or test, or leave it empty.")
+            _coded(table, at, ROLES | dict.fromkeys(GAPS, -1), "Use train, val or test, or leave it empty.")
             for at in columns
         ]
         return (np.arange(3)[:, None, None] == np.array(roles) if columns else None), columns
@@ -85,18 +88,24 @@ def read_split_file(path: Path, ids: np.ndarray) -> Masks:
         )
     content = read_json(path) if suffix(path) == ".json" else read_arrays(path)
     splits = content if isinstance(content, list) and content else [content]
-    found = [named_masks(each, ids) if isinstance(each, dict) else None for each in splits]
+    found = [named_masks(path, each, ids) if isinstance(each, dict) else None for each in splits]
     if any(masks is None for masks in found):
         raise InputError("It does not name the parts of a split, as train_mask, val_mask and test_mask do.")
     return np.concatenate([masks for masks in found if masks is not None], axis=1)
 
 
-def named_masks(arrays: Mapping[str, Any], ids: np.ndarray) -> Masks | None:
+def named_masks(path: Path, arrays: Mapping[str, Any], ids: np.ndarray) -> Masks | None:
     """None without arrays named for two or three of the roles."""
-    roles, parts = ROLES | SHORT_ROLES, [[] for _ in range(3)]  # type: ignore[var-annotated]
-    for name in sorted(arrays, key=in_natural_order):
-        if part := re.fullmatch(PART.format("|".join(roles)), key(name)):
-            parts[roles[part[1]]] += [_mask(each, ids, name) for each in _each_split(arrays[name], len(ids))]
+    roles = ROLES | SHORT_ROLES
+    found = [
+        (roles[part[1]], name, each)
+        for name in sorted(arrays, key=in_natural_order)
+        if (part := re.fullmatch(PART.format("|".join(roles)), key(name)))
+        for each in _each_split(arrays[name], len(ids))
+    ]
+    if suffix(path) == ".mat" and unless_counting(ids) is None and all(each.all() for *_, each in found):
+        ids = ids + 1  # MATLAB counts from 1, but SciPy writes its files too
+    parts = [[_mask(each, ids, name) for own, name, each in found if own == role] for role in range(3)]
     if sum(map(bool, parts)) < 2:
         return None
     return stacked([np.array(part or [np.zeros(len(ids), bool)]) for part in parts])
@@ -115,14 +124,16 @@ def in_natural_order(name: object) -> list[tuple[int, str]]:
 
 
 def _each_split(part: Any, nodes: int) -> list[np.ndarray]:
-    """PyG has a column for each split, and others a row."""
+    """PyG has a column for each split, and others a row. A lone column is one split."""
     with parsing("A part of the split is no list of ids or of true and false"):
         if isinstance(part, list) and part and isinstance(part[0], list):
             rows = list(map(np.array, part))
             part = rows if len(set(map(len, rows))) > 1 else np.array(rows)
         else:
             part = np.atleast_2d(np.asarray(part))
-        by_column = isinstance(part, np.ndarray) and len(part) == nodes and part.ndim == 2
+        by_column = (
+            isinstance(part, np.ndarray) and part.ndim == 2 and (len(part) == nodes or part.shape[1] == 1)
+        )
         return list(part.T if by_column else part)
 
 

@@ -1,6 +1,7 @@
 """A table with a node in each row: its id, and perhaps its label, its splits and its features."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from eigen_storage.readers.arrays.matrices import Matrix, as_column
 from eigen_storage.readers.nodes.features import (
     Features,
     feature_columns,
-    is_name_in,
+    has_id_name,
     matrix_features,
     table_features,
 )
@@ -22,9 +23,7 @@ from eigen_storage.readers.nodes.splits import Masks, named_masks, table_masks
 from eigen_storage.readers.options import ReadOptions
 from eigen_storage.readers.tables import read_table
 from eigen_storage.readers.tables.numbers import is_number
-from eigen_storage.readers.tables.table import ID_NAMES, Table, key
-
-NEO4J_ID = r".*:id(\(.*\))?"
+from eigen_storage.readers.tables.table import ID_NAMES, NEO4J_ID, Table, key
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +39,9 @@ class Nodes:
 
 def read_nodes(path: Path, options: ReadOptions, linked: pa.Array, with_features: bool) -> Nodes:
     """`linked` are the edges' ids."""
-    is_id = is_name_in((key(options.id_column),) if options.id_column else ID_NAMES)
-    table = read_table(path, options.encoding, lambda row: any(map(is_id, row)))
-    if table.names is None and is_number(table.row(0)[0]) and table.row(0)[:2] != ["0", "1"]:
+    id_names = (key(options.id_column),) if options.id_column else ID_NAMES
+    table = read_table(path, options.encoding, partial(has_id_name, id_names))
+    if table.names is None and is_number(table.row(0)[0]) and not _has_column_numbers(table, linked):
         raise table.places.fault(0, "is not a header. Start the table with one, such as id,label,split.")
     table = table.with_header()
     if not len(table):
@@ -67,6 +66,12 @@ def read_nodes(path: Path, options: ReadOptions, linked: pa.Array, with_features
         masks,
         table.notes_on([id_at, *([label_at, *split_at] if labels else []), *columns]),
     )
+
+
+def _has_column_numbers(table: Table, linked: pa.Array) -> bool:
+    """pandas' default header, unless the node 0 has no other row."""
+    lacks_zero = "0" in linked.cast(pa.string()).to_pylist() and "0" not in table.text(0)[1:].to_pylist()
+    return table.row(0)[:2] == ["0", "1"] and not lacks_zero
 
 
 def _id_column(table: Table, options: ReadOptions, linked: pa.Array) -> int:
@@ -96,8 +101,9 @@ def nodes_of_arrays(rows: Rows, arrays: Arrays, options: ReadOptions) -> Nodes:
     names = arrays.get("class_names")
     if labels and labels.names is None and names is not None and names.shape == (labels.classes.max() + 1,):
         labels = replace(labels, names=Table([as_column(names)]).text(0).to_numpy())
-    masks = named_masks(arrays, rows.ids.to_numpy(zero_copy_only=False))
-    unused = [name for name in fitting if name not in (x, labels and y) and "mask" not in name]
+    masks = named_masks(rows.path, arrays, rows.ids.to_numpy(zero_copy_only=False))
+    per_node = [name for name, each in arrays.items() if len(rows.ids) in each.shape and "mask" not in name]
+    unused = [name for name in per_node if name not in (x, labels and y)]
     return Nodes(rows, features, labels, masks, tuple(f"array {name!r} ignored" for name in unused))
 
 

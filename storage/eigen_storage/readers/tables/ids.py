@@ -10,11 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eigen_storage.readers.tables.numbers import NUMBER
+from eigen_storage.readers.tables.numbers import NUMBER, THOUSANDS
 from eigen_storage.readers.tables.table import SAMPLE, Table
 
 NO_LEADING_ZEROS = r"^[+-]?(0|[1-9]\d{0,99})(\.\d*|,00?)?([eE][+-]?\d\d?)?$"
-GROUPED = r"[1-9]\d{0,2}(?:\.\d{3})+"
 NOT_AVAILABLE = r"NA|N/A|n/a|#N/A|<NA>|NaN|nan|NULL|null|\\N"
 """How R, spreadsheets, pandas, NumPy and databases write a missing value."""
 MISSING = rf"(?i:{NOT_AVAILABLE}|none|nil|missing|unknown|[-?.])"
@@ -39,13 +38,14 @@ def read_ids(table: Table, columns: list[int], decimal: str | None) -> tuple[pa.
         return spellings, offsets
     if _all_match(spellings, f"{NUMBER}|{MISSING}") and not _all_match(spellings, MISSING):
         refuse(_match(spellings, MISSING), "where the other ids are numbers. Fill it in or delete the row.")
-    if decimal != "." and _all_match(spellings, rf"\d{{1,3}}|{GROUPED}"):
-        if decimal == ",":
-            spellings = pc.replace_substring(spellings, ".", "")
-        elif not _all_match(spellings, GROUPED):
-            refuse(
-                _match(spellings, GROUPED), "whose point may mark thousands. Give --decimal , or --decimal ."
-            )
+    for mark in THOUSANDS[decimal] if decimal else THOUSANDS:
+        grouped = rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+"
+        if _all_match(spellings, rf"\d{{1,3}}|{grouped}"):
+            if decimal:
+                spellings = pc.replace_substring(spellings, mark, "")
+            elif not _all_match(spellings, grouped):
+                cause = "which may have a mark between thousands. Give --decimal , or --decimal ."
+                refuse(_match(spellings, grouped), cause)
     return spellings, offsets
 
 

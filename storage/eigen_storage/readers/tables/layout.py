@@ -58,8 +58,9 @@ def _below_header(head: list[Line], is_header: IsHeader) -> Layout | None:
             names = split(line, separator)
             if len(names) < 2 or not is_header(names):
                 continue
-            if separator == " " and len(names) == width - 1 and line.text[0] in ' "':
-                names = ["", *names]  # pandas and R give their index no name
+            spaced = separator == " " and line.text[0] in ' "'  # pandas and R give their index no name
+            if len(names) == width - 1 and (spaced or _is_above_row_names(head[at:], separator)):
+                names = ["", *names]
             if separator == " " and len(names) != width:
                 continue  # a title such as "Links from A to B"
             words = sum(bool(name) and not is_number(name) for name in names)
@@ -76,6 +77,13 @@ def _below_header(head: list[Line], is_header: IsHeader) -> Layout | None:
         if not any(names[len(below) :] + below[len(names) :]):
             names = (names + [""] * len(below))[: len(below)]
     return Layout(separator, len(names), at, names, at + 1)
+
+
+def _is_above_row_names(lines: list[Line], separator: str) -> bool:
+    """R's write.table starts each row with its own name in quotes, and leaves that out of the header."""
+    rows = [split(line, separator) for line in lines[1:]]
+    quoted = all(line.text.startswith('"') for line in lines)
+    return quoted and any(row[-1] for row in rows) and len({row[0] for row in rows}) == len(rows)
 
 
 def _check_titles(titles: list[Line], header: Line, below: list[str], separator: str) -> None:
@@ -95,6 +103,8 @@ def _from_rows(head: list[Line], comments: list[Line], is_header: IsHeader) -> L
     [(usual, _)] = Counter(map(len, reversed(rows))).most_common(1)
     titles = next((at for at, row in enumerate(rows) if not _is_title(row, usual, rows[at + 1 :])), 0)
     width = len(rows[titles])
+    if titles and len(rows[titles - 1]) == width - 1 and _is_above_row_names(head[titles - 1 :], separator):
+        return Layout(separator, width, titles - 1, ["", *rows[titles - 1]], titles)
     # NumPy and SNAP write the header as a comment.
     above = [Line(number, text.lstrip("#% ")) for number, text in comments if number < head[titles].number]
     headers = (split(line, mark) for line in reversed(above[-HEAD:]) if line.text for mark in SEPARATORS)
@@ -114,7 +124,7 @@ def _separates(mark: str, head: list[Line]) -> bool:
 def _is_title(row: list[str], width: int, below: list[list[str]]) -> bool:
     """Words that do not fill the table's width, and that are not a damaged row of it."""
     filled = [field for field in row if field]
-    if len(row) == width and len(filled) >= min(width, 2):
+    if len(row) == width and (len(filled) > 1 or all(row[1:])):
         return False
     if not filled or is_number(filled[0]):
         return False

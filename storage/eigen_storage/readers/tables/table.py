@@ -15,16 +15,19 @@ from eigen_storage.readers.opening import one_line
 
 SAMPLE = 1000
 """The rows that show what kind of thing a column holds."""
+FEW_ROWS = 20
+"""Among so few, numbers fall into a pattern by chance."""
 ID_NAMES = ("id", "nodeid", "node")
+NEO4J_ID = r".*:id(\(.*\))?"
 UNNAMED = r"|unnamed:\d+(\.\d+)?|indexlevel\d+"
 """The keys that pandas and R give to their index."""
 COUNTERS = ("index", "idx", "level0", "row", "rownumber", "no", "nr")
-"""Names that mean row numbers at the front of a table, and may be features further on."""
+"""Names that mean row numbers at the front of a table, unless their values repeat."""
 
 
 def key(name: str) -> str:
-    """A column's name without what people vary."""
-    return re.sub(r"[-_\s#%]", "", name.casefold())
+    """A column's name without what people vary, and without Neo4j's type."""
+    return re.sub(r"[-_\s#%]|:(int|long|float|double|boolean|string)(\[\])?$", "", name.casefold())
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,13 +136,17 @@ class Table:
             return column.null_count == len(column)
         return not column[0].as_py() and not pc.max(pc.binary_length(column)).as_py()
 
+    def repeats(self, at: int) -> bool:
+        sample = self.sample(at)
+        return len(set(sample)) < len(sample)
+
     def is_index(self, at: int) -> bool:
         """Whether the header marks the column as row numbers, or leaves out its name."""
         if self.names is None:
             return False
         if self.keys[at] in COUNTERS:
             in_front = (name in COUNTERS or re.fullmatch(UNNAMED, name) for name in self.keys[:at])
-            return at in self.index or all(in_front)
+            return at in self.index or (all(in_front) and not self.repeats(at))
         return bool(re.fullmatch(UNNAMED, self.keys[at]))
 
     def titles(self, columns: Collection[int], most: int = 8) -> str:
