@@ -114,14 +114,14 @@ def _check_coverage(edges: Edges, numbering: Numbering, rows: Rows) -> None:
 
 def _with_features(graph: Graph, x: Features, numbering: Numbering, order: Rows | None) -> Graph:
     if x.matrix.shape[0] != graph.nodes:
-        remedy = "Give one row for each row of --nodes." if order else "List each row's id in --nodes."
+        remedy = "Give one row for each row of `nodes`." if order else "List each row's id in `nodes`."
         raise InputError(f"The matrix has {x.matrix.shape[0]:,} rows for {graph.nodes:,} nodes. {remedy}")
     matrix = np.ascontiguousarray(x.matrix) if isinstance(x.matrix, np.ndarray) else sp.csr_array(x.matrix)
     notes = x.notes
     if order:
         matrix = matrix[rows := np.argsort(numbering.of_rows[order])]
         if not x.rows and (np.diff(rows) < 0).any():
-            notes += (f"rows taken in the order of {order.path.name}, not of the ids (see --features-by)",)
+            notes += (f"rows taken in the order of {order.path.name}, not of the ids (see `features_by`)",)
     elif graph.ids is not None:
         notes += (f"rows taken in the order of the ids, from {graph.ids[0]} to {graph.ids[-1]}",)
     return _noted(replace(graph, features=matrix, feature_names=x.names), x.path, notes)
@@ -131,7 +131,7 @@ def _with_labels(graph: Graph, sources: list[Nodes], split_files: list[Path], nu
     found = next(((each.labels, numbering.of_rows[each.rows]) for each in sources if each.labels), None)
     if found is None:
         if split_files:
-            raise InputError(f"{split_files[0]}: There are no labels to split. Give them with --nodes.")
+            raise InputError(f"{split_files[0]}: There are no labels to split. Give them with `nodes`.")
         return graph
     labels = np.full(graph.nodes, -1)
     labels[found[1]] = found[0].classes

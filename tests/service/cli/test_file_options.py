@@ -56,3 +56,17 @@ def test_a_mistake_is_one_line(compute, options, status, message):
     assert result.exit_code == status
     assert message in result.stderr
     assert len(result.stderr.strip().splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("content", "remedy"),
+    [
+        ("0,1\n1,2\n", "Give --header or --no-header."),
+        ("user,item\n1,1\n", "Give --bipartite if those are different nodes, or --no-bipartite if"),
+        ("from;to;weight\n1;2;1,250\n", "Give --decimal , or --decimal ."),
+        ("a is b\nb has c\nc is a\n", "with --source-column and --target-column."),
+    ],
+)
+def test_a_question_names_its_options_as_flags(compute, tmp_path, content, remedy):
+    (tmp_path / "edges.csv").write_text(content)
+    assert remedy in compute("--edges edges.csv").stderr

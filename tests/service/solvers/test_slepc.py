@@ -84,7 +84,7 @@ def test_a_rank_may_use_the_cpus_of_its_job(monkeypatch, tmp_path):
 )
 def test_a_share_past_32_bits_is_refused(entries_per_row, vectors, ranks, enough):
     indptr = entries_per_row * np.arange(2**20 + 1)
-    with pytest.raises(ResourceError, match=f"32-bit indices. Use --ranks {enough},"):
+    with pytest.raises(ResourceError, match=f"32-bit indices. Use `eigen-service compute --ranks {enough}`,"):
         slepc.require_indices(indptr, vectors, ranks)
     slepc.require_indices(indptr, vectors, enough)
 
@@ -108,5 +108,5 @@ def test_an_overflow_is_refused_before_any_search(monkeypatch, tmp_path):
 
 def test_arpack_refuses_a_basis_past_its_indices(monkeypatch):
     monkeypatch.setattr(arpack, "LARGEST_INT32", 25_000)
-    with pytest.raises(SolverError, match="32-bit indices, which --solver block"):
+    with pytest.raises(SolverError, match="32-bit indices, which `solver='block'`"):
         solve(GRAPH, Request(5, solver="arpack"))

@@ -95,7 +95,7 @@ def test_what_may_be_replaced(url):
     assert check(url) is None
     assert not locate(url).files()
     assert check(save(url, GRAPH)) is not None
-    with pytest.raises(StoreError, match=r"another graph.*--overwrite"):
+    with pytest.raises(StoreError, match=r"another graph.*`overwrite=True`"):
         save(url, random_graph(7))
     locate(url).write("notes.txt", b"precious")
     parent = locate(url.rpartition("/")[0])

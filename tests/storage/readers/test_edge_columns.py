@@ -9,7 +9,7 @@ import pytest
 
 from tests.storage.readers.files import Files, edges_of, is_ring
 
-ENDS = "--source-column and --target-column"
+ENDS = "`source_column` and `target_column`"
 RING = pd.DataFrame({"source": range(4), "target": [1, 2, 3, 0]})
 RANDOM = pd.DataFrame(nx.gnm_random_graph(300, 1500, seed=0).edges, columns=["a", "b"])[::-1]
 
@@ -95,7 +95,7 @@ def test_a_column_that_is_plainly_the_weight(files, name):
 
 def test_several_weights(files):
     content = "source,target,old_weight,new_weight\n0,1,2,3\n"
-    files.refuse("--weight or --unweighted", content)
+    files.refuse("`weight` or `unweighted=True`", content)
     assert edges_of(files.read(content, weight="new weight")) == {(0, 1): 3}
 
 
@@ -107,7 +107,7 @@ def test_a_weight_of_zero_is_no_edge(files):
 @pytest.mark.parametrize(("separator", "middle"), [(";", "980"), (",", "980"), ("\t", "980"), (";", "2.980")])
 def test_a_point_that_may_mark_thousands(files, separator, middle):
     content = f"source;target;weight\na;b;1.250\nb;c;{middle}\nc;a;12.000\n".replace(";", separator)
-    files.refuse("Line 2 has '1.250'…--decimal", content)
+    files.refuse("Line 2 has '1.250'…`decimal`", content)
     assert edges_of(files.read(content, decimal=","))["a", "c"] == 12_000
     assert edges_of(files.read(content, decimal="."))["a", "b"] == 1.25
 
@@ -122,7 +122,7 @@ def test_a_point_that_marks_decimals(files, rows):
 @pytest.mark.parametrize(("thousand", "decimal"), [("1.000", ","), ("1,000", ".")])
 def test_thousands_in_ids(files, thousand, decimal):
     content = f"from;to\n999;{thousand}\n{thousand};1\n"
-    files.refuse(f"Line 2 has {thousand!r}…--decimal", content)
+    files.refuse(f"Line 2 has {thousand!r}…`decimal`", content)
     assert files.read(content, decimal=decimal).ids.tolist() == [1, 999, 1000]
 
 
@@ -149,7 +149,7 @@ def test_a_file_that_declares_two_kinds_of_id(files, top):
 )
 def test_columns_that_are_named_for_two_kinds_of_thing(files, header):
     content = f"{header},rating\n" + HEXAGON.replace(" ", ",").replace("\n", ",3\n")
-    files.refuse("--bipartite…--no-bipartite", content)
+    files.refuse("`bipartite=True`…`bipartite=False`", content)
     assert is_ring(files.read(content, bipartite=True), 6)
     assert is_ring(files.read(content, bipartite=False), 3)
     assert files.read(f"{header}\n1,101\n2,101\n").ids.tolist() == [1, 2, 101]
@@ -167,7 +167,7 @@ def test_a_bipartite_graph_against_networkx(files):
 def test_what_else_konect_declares(files):
     assert files.read("% sym unweighted\n% 2 5 5\n1 2 1 7\n2 3 1 7\n").nodes == 5
     files.refuse("declares 3 edges, but 2 follow", "% sym unweighted\n% 3 5 5\n1 2\n2 3\n")
-    files.refuse("Line 3 has the weight -1…--unweighted", "% asym signed\n1 2 1\n2 3 -1\n")
+    files.refuse("Line 3 has the weight -1…`unweighted=True`", "% asym signed\n1 2 1\n2 3 -1\n")
     assert files.read("% asym signed\n1 2 1\n2 3 -1\n", unweighted=True).edges == 2
 
 
@@ -192,7 +192,7 @@ def test_the_row_names_of_r(files, separator, names):
 def test_a_first_row_that_may_be_counts(files, counts):
     frame = RANDOM.assign(c=1).iloc[:, : len(counts.split())]
     content = f"{counts}\n{frame.to_csv(sep=' ', index=False, header=False)}"
-    files.refuse("--header or --no-header", content)
+    files.refuse("`header=True` or `header=False`", content)
     assert random_edges(files.read(content, header=True))
 
 

@@ -131,7 +131,7 @@ def test_matrix_market_entries(files, content, edges):
         ("real general\n3 3 1\n2 1 1.5x\n", "Line 3 has '1.5X'"),
         ("real general\n3 3 1\n4 1 1\n", "Line 3 is no entry of a 3 × 3 matrix"),
         ("complex general\n1 1 1\n1 1 1 1\n", "Save a real one"),
-        ("pattern general\n2 3 1\n1 3\n", "--bipartite"),
+        ("pattern general\n2 3 1\n1 3\n", "`bipartite=True`"),
     ],
 )
 def test_matrix_market_that_is_refused(files, content, cause):
@@ -176,7 +176,7 @@ def test_matlab_with_features_and_labels(files):
 
 def test_matlab_that_is_unclear_or_damaged(files):
     two = mat(friends=sp.csc_array(PLAIN), calls=sp.csc_array(-WEIGHTED))
-    files.refuse("--variable…'friends' (36, 36), 'calls' (36, 36)", two)
+    files.refuse("`variable`…'friends' (36, 36), 'calls' (36, 36)", two)
     assert files.read(two, variable="calls", unweighted=True).edges == 79
     files.refuse("'-v7'", ("g.mat", b"MATLAB 7.3 MAT-file" + bytes(600)))
     scipy.io.savemat(whole := io.BytesIO(), {"A": PLAIN})

@@ -72,7 +72,7 @@ def test_a_missing_label(files, gap, classes):
     ],
 )
 def test_a_label_that_may_mean_unknown(files, labels, mark):
-    files.refuse(f"--unlabelled={mark}, or --unlabelled=blank", nodes=labelled(*labels))
+    files.refuse(f"`unlabelled={mark!r}`, or `unlabelled='blank'`", nodes=labelled(*labels))
     assert files.read(nodes=labelled(*labels), unlabelled=mark).labels.tolist() == [-1, -1, 0, 0, 1, 1]
     assert files.read(nodes=labelled(*labels), unlabelled="blank").labels.tolist() == [0, 0, 1, 1, 2, 2]
 
@@ -97,7 +97,7 @@ def test_the_answer_among_the_features(files, answer):
         {"nodes": NODES.assign(**answer).to_csv()},
         {"nodes": LABELS, "features": X.assign(**answer).to_csv()},
     ):
-        files.refuse(f"read off the feature {name!r}…--ignore-column…--keep-column", **given)
+        files.refuse(f"read off the feature {name!r}…`ignore_columns`…`keep_columns`", **given)
         assert files.read(**given, ignore_columns=(name,)).feature_names == ("age", "height")
         assert files.read(**given, keep_columns=(name,)).feature_names == ("age", "height", name)
 
@@ -146,7 +146,7 @@ def test_where_a_node_table_keeps_its_ids(files, file):
 
 
 def test_an_index_beside_the_real_ids(files):
-    files.refuse("--id-column", nodes=NODES.iloc[ORDER].rename_axis("paper").reset_index().to_csv())
+    files.refuse("`id_column`", nodes=NODES.iloc[ORDER].rename_axis("paper").reset_index().to_csv())
 
 
 @pytest.mark.parametrize("nodes", [None, LABELS, NODES[["label"]][::-1].to_csv()])
@@ -173,11 +173,11 @@ def test_features_with_ids_are_joined_by_id(files, nodes, file):
 
 def test_an_index_that_may_only_count_the_rows(files):
     given = {"nodes": NODES[["label"]][::-1].to_csv(), "features": X.to_csv()}
-    files.refuse("--features-by id or --features-by row", **given)
+    files.refuse("`features_by='id'` or `features_by='row'`", **given)
     assert files.read(**given, features_by="id").features[0].tolist() == [31, 170]
     assert files.read(**given, features_by="row").features[5].tolist() == [31, 170]
     files.refuse(
-        "lacks some of the nodes' ids…--features-by row", features=X.set_axis([9, 3, 2, 7, 1, 0]).to_csv()
+        "lacks some of the nodes' ids…`features_by='row'`", features=X.set_axis([9, 3, 2, 7, 1, 0]).to_csv()
     )
 
 
@@ -203,7 +203,7 @@ def test_a_list_of_features(files, lists, form):
 
 def test_lists_that_are_unclear_or_damaged(files):
     either = "x.json", json.dumps([[node, 7] for node in range(6)])
-    files.refuse("--feature-lists values or --feature-lists positions", features=either)
+    files.refuse("`feature_lists='values'` or `feature_lists='positions'`", features=either)
     assert files.read(features=either, feature_lists="values").features.shape == (6, 2)
     assert files.read(features=either, feature_lists="positions").features.shape == (6, 8)
     files.refuse("Entry 6 has 2 features", features=("x.json", json.dumps([*VALUES[:5], [0, 0]])))
@@ -309,7 +309,7 @@ def test_files_that_number_their_nodes_differently(files, ids):
         "of its ids are in no edge…in the same way", LONG_RING, frame.iloc[:, :2].to_csv(index=False)
     )
     given = {"edges": LONG_RING, "features": frame.set_index("id").age.to_csv(index_label="paper_id")}
-    files.refuse("'paper_id' looks like ids…--ignore-column…--features-by row", **given)
+    files.refuse("'paper_id' looks like ids…`ignore_columns`…`features_by='row'`", **given)
     assert files.read(**given, ignore_columns=("paper_id",)).feature_names == ("age",)
     assert files.read(**given, features_by="row").feature_names == ("paper_id", "age")
 

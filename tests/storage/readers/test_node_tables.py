@@ -86,7 +86,7 @@ def test_other_columns_as_gephi_has_them(read):
 
 def test_labels_that_are_all_different_are_no_classes(read):
     nodes = "Id,Label,class\n" + "".join(f"{i},n{i},{i % 2}\n" for i in range(20))
-    with pytest.raises(InputError, match=r"20 values for 20 nodes.*--label-column"):
+    with pytest.raises(InputError, match=r"20 values for 20 nodes.*`label_column`"):
         read(nodes, "source,target\n0,1\n")
     assert read(nodes, "source,target\n0,1\n", label_column="class").classes == 2
     assert read(nodes, "source,target\n0,1\n", ignore_columns=("label",)).feature_names == ("class",)

@@ -104,7 +104,9 @@ def test_a_first_row_of_0_and_1_that_is_an_edge(read, content):
     ["0,1\n1,2\n1,3\n2,3\n", "0,1\n1,2\n2,0\n", "0;1\n2;3\n", "0 1\n5 7\n7 9\n9 5\n", "0\t1\n1\t2\n"],
 )
 def test_a_first_row_of_0_and_1_that_pandas_may_have_written(read, content):
-    with pytest.raises(InputError, match=r"could be a header or an edge\. Give --header or --no-header"):
+    with pytest.raises(
+        InputError, match=r"could be a header or an edge\. Give `header=True` or `header=False`"
+    ):
         read(content)
     assert set(edges_of(read(content, header=False))) == {(0, 1), *edges_of(read(content, header=True))}
     assert (0, 1) not in edges_of(read(content, header=True))
@@ -177,7 +179,7 @@ def test_a_zip_of_one_file(tmp_path):
 def test_another_encoding_is_named(read, encoding, line):
     content = "from\tto\ncafé\tbar\n".encode(encoding)
     assert read(content, encoding=encoding).ids.tolist() == ["bar", "café"]
-    with pytest.raises(InputError, match=f"Line {line} is not UTF-8 text.*--encoding"):
+    with pytest.raises(InputError, match=f"Line {line} is not UTF-8 text.*`encoding`"):
         read(content)
     with pytest.raises(InputError, match="cannot be read as klingon"):
         read(content, encoding="klingon")
@@ -261,7 +263,7 @@ def test_the_notes_say_what_was_done(read, caplog):
         "2 components",
         "1 isolated node",
         "edges.txt: line 1 ('Calls') skipped as a title",
-        "edges.txt: column 'time' ignored (--weight names a column of weights)",
+        "edges.txt: column 'time' ignored (`weight` names a column of weights)",
     )
     assert all(note in caplog.text for note in graph.notes)
     assert (graph.adjacency.data == 1).all()

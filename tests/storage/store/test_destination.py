@@ -62,7 +62,7 @@ def test_any_k_that_gives_the_whole_spectrum_is_the_same_result(tmp_path):
 )
 def test_another_result_needs_overwrite(tmp_path, change, cause):
     save(tmp_path)
-    with pytest.raises(StoreError, match=f"{cause}.*--overwrite"):
+    with pytest.raises(StoreError, match=f"{cause}.*`overwrite=True`"):
         check(tmp_path, **change)
     assert check(tmp_path, **change, overwrite=True) is None
 

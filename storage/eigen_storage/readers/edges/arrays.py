@@ -23,6 +23,7 @@ from eigen_storage.readers.opening import suffix
 from eigen_storage.readers.options import ReadOptions
 from eigen_storage.readers.tables.ids import in_order
 from eigen_storage.readers.tables.table import Table, key
+from eigen_storage.records.adjacency import check_size
 
 GRAPHS = ("", "adj", "adjmatrix", "adjacency", "a", "network", "edgeindex", "edges", "edgelist")
 WEIGHTS = ("edgeweight", "edgeweights", "weight", "weights")
@@ -60,7 +61,7 @@ def _name_of_graph(arrays: Arrays, chosen: str | None) -> str:
         found = [name for name, array in arrays.items() if is_square(array) or len(arrays) == 1]
     if len(found) != 1:
         raise InputError(
-            f"Name the graph's array with --variable. The file's arrays are: {inventory(arrays)}."
+            f"Name the graph's array with `variable`. The file's arrays are: {inventory(arrays)}."
         )
     return found[0]
 
@@ -77,7 +78,7 @@ def _edges_of_matrix(matrix: Matrix, options: ReadOptions) -> Edges:
     if is_real(matrix) and not is_square(matrix) and not options.bipartite:
         raise InputError(
             f"An adjacency matrix is square, but this is {matrix.shape}. "
-            "Give --bipartite if its rows and its columns are different nodes."
+            "Give `bipartite=True` if its rows and its columns are different nodes."
         )
     source, target, weights = entries(matrix, square=False)
     if not all(matrix.shape):

@@ -32,7 +32,7 @@ KINDS = (
 """Things that have ids of their own."""
 NEO4J = r":(?:start|end)id(?:\((.*)\))?$"
 """With the space that its ids are from."""
-NAME_THE_ENDS = "Name the two columns of ids with --source-column and --target-column."
+NAME_THE_ENDS = "Name the two columns of ids with `source_column` and `target_column`."
 RUNS, RUN = 100, 2000
 """Columns are compared on so many runs of so many rows."""
 FEW_COLUMNS = 8
@@ -53,7 +53,9 @@ def find_weight(table: Table, options: ReadOptions) -> int | None:
         return weight
     found = [at for at in table.named(WEIGHT) if not table.is_empty(at) and len(table.columns) > 2]
     if len(found) > 1 and not options.unweighted:
-        raise InputError(f"Any of {table.titles(found)} could be the weight. Give --weight or --unweighted.")
+        raise InputError(
+            f"Any of {table.titles(found)} could be the weight. Give `weight` or `unweighted=True`."
+        )
     return found[0] if found else None
 
 
@@ -87,7 +89,7 @@ def are_separate(table: Table, ends: list[int], options: ReadOptions) -> bool:
         if shared.size:
             raise InputError(
                 f"The id {str(shared[0])[:60]!r} is in both of the columns {table.titles(ends)}. Give "
-                "--bipartite if those are different nodes, or --no-bipartite if they are the same."
+                "`bipartite=True` if those are different nodes, or `bipartite=False` if they are the same."
             )
     return False
 

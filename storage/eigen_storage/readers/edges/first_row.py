@@ -70,4 +70,6 @@ def _occurs(value: str, *columns: pa.ChunkedArray) -> bool:
 
 def _undecided(table: Table) -> InputError:
     row = ", ".join(table.row(0))[:60]
-    return table.places.fault(0, f"({row!r}) could be a header or an edge. Give --header or --no-header.")
+    return table.places.fault(
+        0, f"({row!r}) could be a header or an edge. Give `header=True` or `header=False`."
+    )

@@ -52,7 +52,7 @@ def edges_of_columns(
 ) -> Edges:
     """`nodes` is the count that the file declares: one, or one for each side of a bipartite graph."""
     weight = None if options.unweighted else weight
-    hint = " (--weight names a column of weights)" if weight is None and not options.unweighted else ""
+    hint = " (`weight` names a column of weights)" if weight is None and not options.unweighted else ""
     rest = (_weights(table, weight, options), table.places, table.notes_on([*ends, weight], hint))
     if options.bipartite:
         (sources, source), (targets, target) = (
@@ -93,12 +93,12 @@ def _side(
 def _weights(table: Table, at: int | None, options: ReadOptions) -> np.ndarray | None:
     if at is None:
         return None
-    weights = read_numbers(table, [at], options.decimal, " Correct it, or give --unweighted.")[:, 0]
+    weights = read_numbers(table, [at], options.decimal, " Correct it, or give `unweighted=True`.")[:, 0]
     if (weights < 0).any():
         row = int(np.argmax(weights < 0))
         raise table.places.fault(
             row,
-            f"has the weight {weights[row]:g}. Weights cannot be negative: correct it, or give --unweighted.",
+            f"has the weight {weights[row]:g}. It cannot be negative: correct it, or give `unweighted=True`.",
         )
     # Their type says how far two listings of an edge may differ by rounding.
     return weights.astype(np.float32) if table.columns[at].type == pa.float32() else weights

@@ -86,7 +86,9 @@ def _of_arrays(path: Path, options: ReadOptions, ids: pa.Array) -> Features:
         return features
     own = np.arange(matrix.shape[0]) if own is None else own
     if not isinstance(own, np.ndarray) or own.size != matrix.shape[0]:
-        raise InputError("It does not have an id for each row. Give --features-by row to take them in order.")
+        raise InputError(
+            "It does not have an id for each row. Give `features_by='row'` to take them in order."
+        )
     return replace(features, rows=rows_of(path, Table([as_column(own.ravel())]), 0, options.decimal))
 
 
@@ -105,7 +107,7 @@ def table_features(path: Path, table: Table, columns: list[int], options: ReadOp
     """The columns of numbers, and after them those of lists."""
     lists = [at for at in columns if holds_lists(table, at, options.decimal)]
     numbers = sorted(set(columns) - set(lists))
-    remedy = " Correct it, or leave the column out with --ignore-column."
+    remedy = " Correct it, or leave the column out with `ignore_columns`."
     blocks = [read_numbers(table, numbers, options.decimal, remedy)] if numbers else []
     blocks += [read_lists(table, at, options) for at in lists]
     dense = all(isinstance(block, np.ndarray) for block in blocks)
@@ -165,20 +167,20 @@ def _id_column(
     if is_index and not counts:
         raise InputError(
             f"The index in column {table.title(first)} lacks some of the nodes' ids. "
-            "Correct it, or give --features-by row to take the rows in their order."
+            "Correct it, or give `features_by='row'` to take the rows in their order."
         )
     if others := [at for at in leading if at not in ignored and looks_like_ids(table, at)]:
         raise InputError(
             f"Column {table.title(others[0])} looks like ids, but lacks some of the nodes'. Number the files "
-            "in the same way. To take the rows in their order, leave it out with --ignore-column, or keep it "
-            "as a feature with --features-by row."
+            "in the same way. To take the rows in their order, leave it out with `ignore_columns`, or keep "
+            "it as a feature with `features_by='row'`."
         )
     if not counts or len(table) != len(ids) or not holds_ids(table, first, ids):
         return None
     if listed and not _in_one_order(listed.ids, table.text(first).combine_chunks()):
         raise InputError(
             f"Column {table.title(first)} could hold ids, or only count the rows, and {listed.path.name} has "
-            "its ids in another order. Give --features-by id or --features-by row."
+            "its ids in another order. Give `features_by='id'` or `features_by='row'`."
         )
     return first
 

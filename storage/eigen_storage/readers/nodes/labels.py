@@ -20,7 +20,7 @@ from eigen_storage.readers.tables.table import Table
 
 FEW_CLASSES = 10
 """Up to so many, classes may be as small as they like."""
-ANOTHER_COLUMN = "Choose the classes with --label-column, or leave this column out with --ignore-column."
+ANOTHER_COLUMN = "Choose the classes with `label_column`, or leave this column out with `ignore_columns`."
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,5 +86,5 @@ def _refuse_fractions(labels: list[str], column: str) -> None:
 def _undecided(column: str, label: str) -> InputError:
     return InputError(
         f"{column} has the label {label}, which could be a class or mean 'unknown'. "
-        f"Give --unlabelled={label}, or --unlabelled=blank if it is a class."
+        f"Give `unlabelled={label!r}`, or `unlabelled='blank'` if it is a class."
     )

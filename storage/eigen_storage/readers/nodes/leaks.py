@@ -26,10 +26,10 @@ def refuse_leaks(graph: Graph, kept: tuple[str, ...]) -> None:
     codes = sp.csr_array(x[np.ix_(typical, np.array(list(titles), int))]).toarray()
     if titles and len(np.unique(codes, axis=0)) == len(typical):
         listed = ", ".join(map(repr, list(titles.values())[:8]))
-        remedy = "Leave that out with --ignore-column" if names else "Take that out of the file"
+        remedy = "Leave that out with `ignore_columns`" if names else "Take that out of the file"
         raise InputError(
             f"The labels can be read off the feature{'s' * (len(titles) > 1)} {listed}, so any score would "
-            f"be a leak. {remedy}, or give --keep-column if it is known for every new node."
+            f"be a leak. {remedy}, or give `keep_columns` if it is known for every new node."
         )
 
 

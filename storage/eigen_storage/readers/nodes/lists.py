@@ -33,7 +33,7 @@ def holds_lists(table: Table, at: int, decimal: str | None) -> bool:
     if decimal is None and re.fullmatch(LIST_NAMES, table.keys[at]):
         raise InputError(
             f"Column {table.title(at)} could hold lists, or numbers with a decimal comma. "
-            "Give --decimal . for lists, or --decimal , for numbers."
+            "Give `decimal='.'` for lists, or `decimal=','` for numbers."
         )
     return decimal == "." and bool(re.fullmatch(LIST_NAMES, table.keys[at]))
 
@@ -93,5 +93,5 @@ def _meaning(table: Table, at: int, values: np.ndarray, rows: np.ndarray, length
         return "positions"
     raise InputError(
         f"The lists in column {table.title(at)} could be the values of all features, or the positions of "
-        "those that are 1. Give --feature-lists values or --feature-lists positions."
+        "those that are 1. Give `feature_lists='values'` or `feature_lists='positions'`."
     )

@@ -110,7 +110,7 @@ def _check_strays(rows: Rows, nodes: np.ndarray, edges: Edges, linked: np.ndarra
     if len(strays) == len(nodes):
         raise InputError(
             f"None of its ids, such as {rows.ids[0].as_py()!r}, is in the edges, which have ids such as "
-            f"{edges.spellings[0].as_py()!r}. Write them in the same way, or choose another --id-column."
+            f"{edges.spellings[0].as_py()!r}. Write them in the same way, or choose another `id_column`."
         )
     if ids.dtype == object:
         twins = pc.index_in(_loosely(ids[nodes[strays]]), _loosely(ids[unlisted])).fill_null(-1).to_numpy()
@@ -125,7 +125,7 @@ def _check_strays(rows: Rows, nodes: np.ndarray, edges: Edges, linked: np.ndarra
     if len(strays) >= FEW_ROWS and (mostly or len(strays) == len(unlisted)):
         raise InputError(
             f"{len(strays):,} of its ids are in no edge, and {len(unlisted):,} of the edges' have no row. "
-            "Number both files in the same way, or choose another --id-column. If they are right, give every "
+            "Number both files in the same way, or choose another `id_column`. If they are right, give every "
             "node a row."
         )
 

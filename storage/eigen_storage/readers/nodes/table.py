@@ -85,7 +85,7 @@ def _id_column(table: Table, options: ReadOptions, linked: pa.Array) -> int:
     if len(indexes) == 1 and [at for at in table.filled[:8] if holds_ids(table, at, linked)] == indexes:
         return indexes[0]
     columns = table.titles(range(len(table.columns)))
-    raise InputError(f"None of the columns {columns} is named id. Name the ids with --id-column.")
+    raise InputError(f"None of the columns {columns} is named id. Name the ids with `id_column`.")
 
 
 def nodes_of_arrays(rows: Rows, arrays: Arrays, options: ReadOptions) -> Nodes:

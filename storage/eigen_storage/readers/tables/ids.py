@@ -44,7 +44,7 @@ def read_ids(table: Table, columns: list[int], decimal: str | None) -> tuple[pa.
             if decimal:
                 spellings = pc.replace_substring(spellings, mark, "")
             elif not _all_match(spellings, grouped):
-                cause = "which may have a mark between thousands. Give --decimal , or --decimal ."
+                cause = "which may have a mark between thousands. Give `decimal=','` or `decimal='.'`"
                 refuse(_match(spellings, grouped), cause)
     return spellings, offsets
 

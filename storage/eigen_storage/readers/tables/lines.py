@@ -101,7 +101,7 @@ def _split(text: str, start: int, encoding: str) -> pa.Array:
         number = start + text.count("\n", 0, bad)
         raise InputError(
             f"Line {number} is not {encoding.upper()} text. "
-            "Save the file as CSV in UTF-8, or give its --encoding, such as cp1252 or utf-16."
+            "Save the file as CSV in UTF-8, or give its `encoding`, such as cp1252 or utf-16."
         )
     lines = pc.split_pattern(pa.array([content], pa.string()), "\n").values
     if (long := pc.index(pc.greater(pc.binary_length(lines), LONGEST_LINE), True).as_py()) >= 0:

@@ -83,7 +83,7 @@ def _parse(table: Table, columns: list[int], decimal: str | None, remedy: str) -
     for mark, name in ((",", "comma"), (".", "point")) if len(marks) > 1 else ():
         marked = pc.match_substring(cells, mark).to_numpy()
         if marked.any() and (mark == "," or not _is_fixed_point(table, marked)):
-            cause = f"where the {name} could mark decimals or thousands. Give --decimal , or --decimal ."
+            cause = f"where the {name} could mark decimals or thousands. Give `decimal=','` or `decimal='.'`"
             raise fault(int(marked.argmax()), cause)
     plain = pc.replace_substring(pc.replace_substring(cells, THOUSANDS[marks[0]], ""), marks[0], ".")
     return plain.cast(pa.float64()).to_numpy().reshape(len(columns), len(table))
