@@ -100,7 +100,7 @@ def test_parquet_with_a_gap(tmp_path):
         (np.ones((2, 3)), "square"),
         (-np.ones((2, 2)), "positive"),
         (np.ones((0, 0)), "no nodes"),
-        (np.array([[0, 1], [2, 0]]), "`merge`"),
+        (np.array([[0, 1], [2, 0]]), "`merge="),
         ((10**9, 10**9), "past the limit"),
     ],
 )

@@ -107,7 +107,7 @@ def test_a_weight_of_zero_is_no_edge(files):
 @pytest.mark.parametrize(("separator", "middle"), [(";", "980"), (",", "980"), ("\t", "980"), (";", "2.980")])
 def test_a_point_that_may_mark_thousands(files, separator, middle):
     content = f"source;target;weight\na;b;1.250\nb;c;{middle}\nc;a;12.000\n".replace(";", separator)
-    files.refuse("Line 2 has '1.250'…`decimal`", content)
+    files.refuse("Line 2 has '1.250'…`decimal=", content)
     assert edges_of(files.read(content, decimal=","))["a", "c"] == 12_000
     assert edges_of(files.read(content, decimal="."))["a", "b"] == 1.25
 
@@ -122,7 +122,7 @@ def test_a_point_that_marks_decimals(files, rows):
 @pytest.mark.parametrize(("thousand", "decimal"), [("1.000", ","), ("1,000", ".")])
 def test_thousands_in_ids(files, thousand, decimal):
     content = f"from;to\n999;{thousand}\n{thousand};1\n"
-    files.refuse(f"Line 2 has {thousand!r}…`decimal`", content)
+    files.refuse(f"Line 2 has {thousand!r}…`decimal=", content)
     assert files.read(content, decimal=decimal).ids.tolist() == [1, 999, 1000]
 
 
