@@ -8,8 +8,9 @@ import scipy.sparse as sp
 from numba import prange, uint64
 from numpy.typing import DTypeLike
 
-from eigen_service.linalg import layout, products
+from eigen_service.linalg import products
 from eigen_service.linalg.layout import WIDTH
+from eigen_storage.system import alignment
 from eigen_storage.system.simd import load, madd, prefetch, store, zeros
 from eigen_storage.system.threads import parallel_kernel
 
@@ -35,9 +36,6 @@ class CpuKernels:
     def memory(self) -> float:
         return float("inf")
 
-    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-        return layout.empty(shape, dtype)
-
     def upload(self, array: np.ndarray) -> np.ndarray:
         return array
 
@@ -54,8 +52,9 @@ class CpuKernels:
     def recur(
         self, matrix: Csr, x: np.ndarray, y: np.ndarray, out: np.ndarray, a: float, b: float, c: float
     ) -> None:
-        _recur(*matrix, x, y, out, float(a), float(b), float(c))
+        _recur(matrix, x, y, out, float(a), float(b), float(c))
 
+    empty = staticmethod(alignment.empty)
     overlap = staticmethod(products.overlap)
     combine = staticmethod(products.combine)
 
@@ -63,23 +62,13 @@ class CpuKernels:
 def moments(matrix: Csr, x: np.ndarray, values: np.ndarray) -> np.ndarray:
     """xᵀx, xᵀr and rᵀr for each column of a panel, with r = Ax - λx. All sums are in float64."""
     sums = np.zeros((len(matrix.cuts) - 1, 3, WIDTH))
-    _moments(*matrix, x, -values[None], sums)
+    _moments(matrix, x, -values[None], sums)
     return sums.sum(axis=0)
 
 
 @parallel_kernel
-def _recur(
-    cuts: np.ndarray,
-    starts: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    out: np.ndarray,
-    a: float,
-    b: float,
-    c: float,
-) -> None:
+def _recur(matrix: Csr, x: np.ndarray, y: np.ndarray, out: np.ndarray, a: float, b: float, c: float) -> None:
+    cuts, starts, columns, values = matrix
     for part in prange(len(cuts) - 1):
         for i in range(uint64(cuts[part]), uint64(cuts[part + 1])):
             total = zeros(x)
@@ -94,15 +83,8 @@ def _recur(
 
 
 @parallel_kernel
-def _moments(
-    cuts: np.ndarray,
-    starts: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    x: np.ndarray,
-    shifts: np.ndarray,
-    sums: np.ndarray,
-) -> None:
+def _moments(matrix: Csr, x: np.ndarray, shifts: np.ndarray, sums: np.ndarray) -> None:
+    cuts, starts, columns, values = matrix
     for part in prange(len(cuts) - 1):
         xx = xr = rr = zeros(shifts)
         for i in range(uint64(cuts[part]), uint64(cuts[part + 1])):

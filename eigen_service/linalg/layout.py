@@ -5,27 +5,19 @@ uses every byte it fetches. A *stack* is a (panels, n, WIDTH) array, padded with
 """
 
 from dataclasses import dataclass
-from math import prod
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from eigen_storage.system.alignment import empty
+
 WIDTH = 16
 """That of `simd.ROW`, whose import would load Numba."""
-CACHE_LINE = 64
 
 
 def panels_for(columns: int) -> int:
     return -(-columns // WIDTH)
-
-
-def empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """An array that starts on a cache line, which `numpy.empty` does not promise."""
-    size = prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def stack_of(columns: np.ndarray, dtype: DTypeLike) -> np.ndarray:

@@ -13,6 +13,7 @@ from numba import njit, prange
 
 from eigen_service.linalg import layout
 from eigen_service.linalg.layout import WIDTH
+from eigen_storage.system import alignment
 from eigen_storage.system.simd import (
     ROW_VECTORS,
     add_to,
@@ -42,7 +43,7 @@ def overlap(stack: np.ndarray, others: np.ndarray) -> np.ndarray:
 def combine(stack: np.ndarray, mix: np.ndarray, out: np.ndarray, add: bool = False) -> None:
     _check(stack, out)
     blocks = layout.stack_of(mix, stack.dtype).reshape(len(out), len(stack), WIDTH, WIDTH)
-    tiles = layout.empty((numba.get_num_threads(), len(out), TILE, WIDTH), out.dtype)
+    tiles = alignment.empty((numba.get_num_threads(), len(out), TILE, WIDTH), out.dtype)
     _combine(stack, blocks, np.asarray(blocks.any(axis=(2, 3))), out, add, tiles)
 
 

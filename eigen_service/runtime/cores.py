@@ -2,6 +2,7 @@
 oversubscribed."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from eigen_service.runtime.forks import is_forked
 from eigen_storage.system.machine import cpu_count, current_worker
 
 _turn = threading.RLock()
@@ -20,6 +22,8 @@ _turn = threading.RLock()
 
 def thread_count() -> int:
     """A Dask worker's threads; otherwise the cores that affinity, cgroups and OMP_NUM_THREADS allow."""
+    if is_forked() and "torch" in sys.modules:
+        return 1  # OpenMP would wait for ever for the threads that torch had in the parent
     if worker := current_worker():
         return min(worker.state.nthreads, cpu_count())
     asked = os.environ.get("OMP_NUM_THREADS", "")

@@ -53,6 +53,10 @@ class _Deputy:
         )
 
 
+def is_forked() -> bool:
+    return os.getpid() != _IMPORTER
+
+
 def where_numba_works[Result](function: Callable[[], Result]) -> Result:
     """Call a function that can be pickled: here if possible, and otherwise in another process."""
     deputy = _deputy(os.getpid())
@@ -63,7 +67,7 @@ def where_numba_works[Result](function: Callable[[], Result]) -> Result:
 def _deputy(process: int) -> _Deputy | None:
     """Threads that a forked process has before its first solve are taken to be its parent's."""
     with suppress(KeyError, AttributeError, ValueError):  # Numba is not loaded, or has no threads yet
-        if process != _IMPORTER and sys.modules["numba"].threading_layer() == "omp":
+        if is_forked() and sys.modules["numba"].threading_layer() == "omp":
             return _Deputy()
     return None
 

@@ -78,11 +78,19 @@ def test_forked_workers_solve_after_their_parent_has():
     torch.testing.assert_close([each.pe for each in loader], [expected] * 2)
 
 
-def test_the_first_solve_may_come_after_the_fork():
-    script = """
-import os, numba, numpy, eigen_service
-numba.njit(parallel=True)(lambda x: x.sum())(numpy.ones(9))
+@pytest.mark.parametrize(
+    "threaded",
+    [
+        pytest.param("import numba; numba.njit(parallel=True)(lambda x: x.sum())(numpy.ones(9))", id="numba"),
+        pytest.param("import torch; torch.set_num_threads(2); torch.ones(10**6).exp()", id="torch"),
+    ],
+)
+def test_the_first_solve_may_come_after_the_fork(threaded):
+    script = f"""
+import os, signal, numpy, eigen_service
+{threaded}
 if not os.fork():
+    signal.alarm(300)
     found = eigen_service.eigenpairs([(i, i + 1) for i in range(300)], 4, cache=False)
     print(len(found.top.values), flush=True)
     os._exit(0)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from eigen_storage.system import threads
+from eigen_storage.system import alignment, threads
 
 
 def serves(tensor: torch.Tensor) -> bool:
@@ -33,19 +33,16 @@ def parallel_kernel(function: Callable[..., None], signature: Any = None) -> Cal
     return call
 
 
-def arrays(*tensors: torch.Tensor) -> list[np.ndarray]:
+def arrays(*tensors: torch.Tensor) -> tuple[np.ndarray, ...]:
     """The same memory as a kernel takes it, or a copy where a tensor is not contiguous."""
-    return [tensor.contiguous().numpy(force=True) for tensor in tensors]
+    return tuple(tensor.contiguous().numpy(force=True) for tensor in tensors)
 
 
 def empty(*shape: int) -> torch.Tensor:
     """malloc maps blocks of 32 MB and more afresh each time. NumPy asks for huge pages for them, which
     makes that cheap; torch would pay a fault for every 4 kB."""
-    if (size := math.prod(shape)) < 2**23:
-        return torch.empty(shape)
-    block = np.empty(size + 16, np.float32)
-    start = -block.ctypes.data % 64 // 4  # of a cache line
-    return torch.from_numpy(block[start : start + size].reshape(shape))
+    large = math.prod(shape) >= 2**23
+    return torch.from_numpy(alignment.empty(shape, np.float32)) if large else torch.empty(shape)
 
 
 def keep_freed_memory() -> None:

@@ -49,7 +49,7 @@ def forward(
         if learning:
             sums = _rows(nodes, size)
         gate = np.empty(nodes * size * (gated and learning), np.uint8)
-        step = (*_coefficients(rule, layer), alpha, *csr, before, earlier, start)
+        step = ((*_coefficients(rule, layer), alpha), csr, before, earlier, start)
         own: tuple = (mixes[layer], shifts[layer], sums, learning, gated, mask, gate)
         _forward(parts, *step, *own)
         tape.append((sums, gate))
@@ -71,7 +71,7 @@ def backward(
     before, earlier, work = _rows(nodes, size), _rows(nodes, size), _rows(parts * BLOCK, size)
     grad_start, grads = empty(nodes, size).zero_(), torch.zeros(len(tape), parts, size + TALL + 3, size)
     for done, layer in enumerate(reversed(range(len(tape)))):
-        step = (*_coefficients(rule, done), np.float32(done == 0), *csr, before, earlier, source)
+        step = ((*_coefficients(rule, done), np.float32(done == 0)), csr, before, earlier, source)
         scale = np.float32(masks[layer].scale if layer < len(masks) else 1)
         own: tuple = (alphas[layer], mixes[layer], *tape[layer], scale, start, work)
         _backward(*step, *own, *arrays(grad_start, grads[layer]))
@@ -90,25 +90,8 @@ def _coefficients(rule: tuple[int, int], done: int) -> tuple[int, int]:
 
 
 @parallel_kernel
-def _forward(  # type: ignore[no-untyped-def]
-    parts,
-    a,
-    c,
-    alpha,
-    indptr,
-    indices,
-    values,
-    before,
-    state,
-    start,
-    mix,
-    shift,
-    sums,
-    keep,
-    gated,
-    mask,
-    gate,
-):
+def _forward(parts, factors, csr, before, state, start, mix, shift, sums, keep, gated, mask, gate):  # type: ignore[no-untyped-def]
+    (a, c, alpha), (indptr, indices, values) = factors, csr
     flat, size = state.reshape(-1), start.shape[1]
     for part in prange(parts):
         first, last = _share(indptr, part, parts), _share(indptr, part + 1, parts)
@@ -122,26 +105,8 @@ def _forward(  # type: ignore[no-untyped-def]
 
 
 @parallel_kernel
-def _backward(  # type: ignore[no-untyped-def]
-    a,
-    c,
-    top,
-    indptr,
-    indices,
-    values,
-    before,
-    state,
-    grad,
-    alpha,
-    mix,
-    sums,
-    gate,
-    scale,
-    start,
-    work,
-    out,
-    grads,
-):
+def _backward(factors, csr, before, state, grad, alpha, mix, sums, gate, scale, start, work, out, grads):  # type: ignore[no-untyped-def]
+    (a, c, top), (indptr, indices, values) = factors, csr
     parts, size = len(grads), start.shape[1]
     for part in prange(parts):
         first, last = _share(indptr, part, parts), _share(indptr, part + 1, parts)

@@ -90,16 +90,8 @@ def _grouping(classes: int) -> tuple[int, int]:
 def _compiled(group: int, dtype: str, *rest: numba.types.Type) -> Callable[[Callable], Callable[..., None]]:
     """One compilation serves tiles that are read-only or not, and contiguous or not."""
     tile, rows = numba.types.Array(getattr(numba, dtype), 2, "A", readonly=True), numba.int32[:, ::1]
-    signature = (
-        tile,
-        numba.int64,
-        numba.int64,
-        numba.int64[::1],
-        rows,
-        rows,
-        numba.float32[:, :, ::1],
-        *rest,
-    )
+    first, widths, signals = numba.int64, numba.int64[::1], numba.float32[:, :, ::1]
+    signature = (tile, first, first, widths, rows, rows, signals, *rest)
 
     def compile_kernel(kernel: Callable) -> Callable[..., None]:
         # A cache file of its own: in a shared one, two processes could swap their variants.
