@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 import torch
 
@@ -27,8 +28,10 @@ def parallel_kernel(function: Callable[..., None], signature: Any = None) -> Cal
     kernel = threads.parallel_kernel(function, signature)
 
     def call(*arguments: Any) -> None:
-        with threads.numba_threads(torch.get_num_threads()):
-            kernel(*arguments)
+        if (count := thread_count()) == numba.get_num_threads():  # setting it takes as long as a small kernel
+            return kernel(*arguments)
+        with threads.numba_threads(count):
+            return kernel(*arguments)
 
     return call
 
