@@ -6,6 +6,7 @@ from contextlib import contextmanager, nullcontext
 import torch
 
 from eigen_storage.errors import ResourceError
+from eigen_storage.system.threads import numba_threads
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.fitting.batch import Batch
 from eigen_trainer.fitting.fit import Fit, FitSpec
@@ -26,7 +27,7 @@ def train(problem: Problem, fits: Sequence[Fit], steps_per_look: int | None = No
     """
     steps = steps_per_look or STEPS_PER_LOOK[problem.placement.device.type]
     kernels.keep_freed_memory()
-    with on_device(problem):
+    with on_device(problem), numba_threads(torch.get_num_threads()):
         width = batch_width(problem, [fit.spec for fit in fits])
         while members := [fit for fit in fits if fit.status == "running"][:width]:
             batch = Batch(problem, members)
