@@ -4,6 +4,10 @@ PYTHON ?= $(shell $(WANTED) -c '' 2>/dev/null && echo $(WANTED) || (cd / && pyth
 BIN := .venv/bin
 # Test processes share the cores, so their idle threads must sleep and not spin.
 PATIENT := OMP_WAIT_POLICY=passive GOMP_SPINCOUNT=0 OPENBLAS_THREAD_TIMEOUT=4
+QUICK := tests/test_layout.py tests/service/api/test_eigenpairs.py \
+	tests/storage/cache/test_serving.py tests/storage/datasets/test_datasets.py tests/storage/readers/test_readers.py \
+	tests/storage/store/test_fixture.py tests/storage/store/test_store.py \
+	tests/trainer/api/test_fit.py tests/trainer/data/test_metrics.py tests/trainer/sweeps/test_compare.py
 
 .PHONY: install tools demo docs lint quick test test-slepc
 
