@@ -14,6 +14,7 @@ import click
 from benchmarks.training.epoch import ours, peer
 from benchmarks.training.plain import PEERS
 from eigen_storage.store import open_store
+from eigen_storage.system.process import set_up_for_training
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.fitting.fit import FitSpec
 from eigen_trainer.models import MODELS
@@ -27,6 +28,7 @@ TARGET = 3
 @click.option("--model", "names", type=click.Choice(list(PEERS)), multiple=True, default=list(PEERS))
 @click.option("--seconds", default=0.5, help="How long to time each figure.")
 def main(stores: list[Path], names: list[str], seconds: float) -> None:
+    set_up_for_training()  # as the command does, and for the peers too
     print("| Graph | Model | PyG, ms | PyG CSR, ms | All splits, ms | One split, ms | Gain | Gain of one |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     missed = []

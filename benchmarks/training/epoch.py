@@ -18,6 +18,7 @@ from benchmarks.provenance import caption, provenance
 from benchmarks.training.peers import Peer, PlainPPGNN, epoch_seconds
 from benchmarks.training.stock import StockPPGNN
 from eigen_storage.store import open_store
+from eigen_storage.system.process import set_up_for_training
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.fitting.fit import Fit, FitSpec
 from eigen_trainer.fitting.loop import train
@@ -59,6 +60,7 @@ def peer(model: Peer, seconds: float) -> float:
 def main(
     stores: list[Path], k: int, device: str, gpu_budget: float | None, no_cuda_graphs: bool, seconds: float
 ) -> None:
+    set_up_for_training()  # as the command does, and for the peers too
     budget = None if gpu_budget is None else int(gpu_budget * 1e9)
     placement = Placement(Placement.named(device).device, budget=budget, graphs=not no_cuda_graphs)
     times = ["Stock torch", "PyG", "PyG with CSR", "Ours, all splits", "Ours, one split"]

@@ -2,12 +2,14 @@
 
 import re
 import subprocess
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 import eigen_service
 import eigen_trainer
+from eigen_trainer.models import MODELS
 from tests.docs import pages, scaling
 from tests.docs.pages import PAGES, Block
 from tests.docs.reader import Reader
@@ -57,6 +59,15 @@ def test_the_reference_has_every_export_and_each_has_a_docstring(package):
     docstrings = {name: getattr(package, name).__doc__ for name in package.__all__}
     # A dataclass without one is given its signature.
     assert [name for name, text in docstrings.items() if not text or text.startswith(f"{name}(")] == []
+
+
+def test_the_model_of_the_contributors_guide_trains(reader, monkeypatch):
+    (recipe,) = (block for block in pages.blocks(ROOT / "CONTRIBUTING.md") if block.language == "python")
+    reader.follow(recipe)
+    monkeypatch.setitem(MODELS, "tempered", reader.names["Tempered"])
+    scaling.make_store(store := Path("eig.zarr"))
+    result = eigen_trainer.fit(store, model="tempered", splits=0, temperature=4.0)
+    assert (result.config.settings["temperature"], result.failed) == (4, 0)
 
 
 def test_the_hosted_workflow_is_valid():
