@@ -257,6 +257,11 @@ def test_sweeps_share_a_database_and_take_over_only_silent_trials(store, tmp_pat
         assert third.take() == first  # given up on leaving the block
         assert third.take() is None
 
+        # A container or a cloned machine can have this host's name, and processes that are not seen here.
+        namesake = {"host": platform.node(), "pid": 2**22 + 1, "renewed": time.time()}
+        storage.set_trial_user_attr(mine.trials()[2]._trial_id, "lease", namesake)
+        assert third.take() is None
+
         elsewhere = {"host": f"not-{platform.node()}", "pid": os.getpid(), "renewed": time.time() - 121}
         storage.set_trial_user_attr(mine.trials()[2]._trial_id, "lease", elsewhere)
         assert third.take()[0] == 2

@@ -4,21 +4,20 @@ A trial that was cut off is not failed and replaced. It stays as it is, and the 
 trains it again, so the study ends with exactly the trials that were asked for.
 """
 
-import os
-import platform
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import optuna
-import psutil
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.storages import BaseStorage, RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
+from eigen_storage.system.files.owners import Owner
 from eigen_trainer.config.configuration import FORMAT_VERSION, Config, check_version
 from eigen_trainer.sweeps.space import Space
 from eigen_trainer.sweeps.trials import TrialOutcome
@@ -95,7 +94,7 @@ class Study:
             self._study.tell(trial, score, outcome.state, skip_if_finished=True)
 
     def renew_leases(self, give_up: bool = False) -> None:
-        lease = {"host": platform.node(), "pid": os.getpid(), "renewed": time.time()}
+        lease = asdict(Owner.new()) | {"renewed": time.time()}
         for trial in list(self._held.values()) if self._shared else ():
             with suppress(UpdateFinishedTrialError):
                 trial.set_user_attr("lease", None if give_up else lease)
@@ -132,12 +131,10 @@ def keeping_leases(studies: Sequence[Study]) -> Iterator[None]:
 
 def _leased(trial: FrozenTrial) -> bool:
     assert trial.datetime_start is not None
-    just_asked = {"host": None, "renewed": trial.datetime_start.timestamp()}
+    just_asked = {"host": "", "pid": 0, "renewed": trial.datetime_start.timestamp()}
     if (lease := trial.user_attrs.get("lease", just_asked)) is None:
         return False
-    if lease["host"] == platform.node() and not psutil.pid_exists(lease["pid"]):
-        return False
-    return time.time() - lease["renewed"] < LEASE_SECONDS
+    return not Owner(lease["host"], lease["pid"], "").is_gone(time.time() - lease["renewed"], LEASE_SECONDS)
 
 
 def _suggest(trial: optuna.Trial, name: str, among: optuna.distributions.BaseDistribution) -> Any:
