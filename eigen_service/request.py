@@ -39,12 +39,12 @@ class Request:
                 continue
             if not (isinstance(value, kind) and isfinite(value) and value > 0):  # type: ignore[operator]
                 number = "a whole number" if kind is Integral else "a number"
-                raise InputError(f"--{name} must be {number} above 0, not {value!r}.")
+                raise InputError(f"`{name}` must be {number} above 0, not {value!r}.")
         check_tolerance(self.tol)
         for name, choices in (("operator", OPERATORS), ("solver", SOLVERS), ("device", DEVICES)):
             if getattr(self, name) not in choices:
                 raise InputError(
-                    f"--{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}."
+                    f"`{name}` must be one of {', '.join(choices)}, not {getattr(self, name)!r}."
                 )
         if self.ranks and self.solver not in ("auto", "slepc"):
             raise InputError(f"`ranks` runs SLEPc, so it does not go with `solver={self.solver!r}`.")
