@@ -8,7 +8,7 @@ import pytest
 import eigen_service
 import eigen_trainer
 from eigen_storage.errors import respelt
-from eigen_storage.exports import SHARED
+from eigen_storage.exports import HOMES
 from tests.programs import ROOT
 
 SOURCE = [file for top in ("eigen_service", "storage", "trainer") for file in (ROOT / top).rglob("*.py")]
@@ -32,7 +32,7 @@ def test_a_folder_has_about_a_dozen_entries():
 
 @pytest.mark.parametrize("package", [eigen_service, eigen_trainer])
 def test_users_need_not_know_the_third_package(package):
-    assert {name for names in SHARED.values() for name in names} < set(package.__all__)
+    assert {"load_dataset", "read_graph", "open_store", "InputError"} < HOMES.keys() < set(package.__all__)
     assert all(getattr(package, name).__name__ == name for name in package.__all__)
 
 

@@ -13,18 +13,8 @@ from numba import njit, prange
 
 from eigen_service.linalg import layout
 from eigen_service.linalg.layout import WIDTH
-from eigen_storage.system import alignment
-from eigen_storage.system.simd import (
-    ROW_VECTORS,
-    add_to,
-    band,
-    load,
-    madd,
-    outer_items,
-    prefetch,
-    store,
-    zeros,
-)
+from eigen_storage.system import alignment, simd
+from eigen_storage.system.simd import add_to, band, load, madd, prefetch, store, zeros
 from eigen_storage.system.threads import parallel_kernel
 
 TILE = 64
@@ -56,7 +46,7 @@ def _check(one: np.ndarray, other: np.ndarray) -> None:
 
 @parallel_kernel
 def _overlap(stack: np.ndarray, others: np.ndarray, sums: np.ndarray) -> None:
-    (panels, n, _), parts, height = stack.shape, len(sums), len(band(stack)) // ROW_VECTORS
+    (panels, n, _), parts, height = stack.shape, len(sums), len(band(stack)) // simd.ROW_VECTORS
     for part in prange(parts):
         end = n * (part + 1) // parts
         for first in range(n * part // parts, end, RUN):
@@ -77,7 +67,7 @@ def _overlap(stack: np.ndarray, others: np.ndarray, sums: np.ndarray) -> None:
 def _combine(
     stack: np.ndarray, blocks: np.ndarray, used: np.ndarray, out: np.ndarray, add: bool, tiles: np.ndarray
 ) -> None:
-    (panels, n, _), parts, height = stack.shape, len(tiles), len(band(stack)) // ROW_VECTORS
+    (panels, n, _), parts, height = stack.shape, len(tiles), len(band(stack)) // simd.ROW_VECTORS
     for part in prange(parts):
         end, own = n * (part + 1) // parts, part * len(out) * TILE
         for first in range(n * part // parts, end, TILE):
@@ -120,8 +110,8 @@ def _multiply(
     first, down, across, upcoming = window
     one = two = band(stack)
     for d in range(depth):
-        prefetch(stack, upcoming + d * (len(one) // ROW_VECTORS) // WIDTH)
-        one = outer_items(stack, (first + d * across,), down, load(others, row + d), one)
+        prefetch(stack, upcoming + d * (len(one) // simd.ROW_VECTORS) // WIDTH)
+        one = simd.outer_items(stack, (first + d * across,), down, load(others, row + d), one)
         if apart:
-            two = outer_items(stack, (first + d * across,), down, load(others, row + apart + d), two)
+            two = simd.outer_items(stack, (first + d * across,), down, load(others, row + apart + d), two)
     return one, two

@@ -6,7 +6,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 PACKAGES = ("eigen_service", "eigen_storage", "eigen_trainer")
-WORDS = "eigen_storage.words"
+RUNNING = "eigen_storage.command"
+"""The key, in Click's context, of the command that runs within however many groups."""
 
 
 class Address(click.types.StringParamType):
@@ -50,26 +51,17 @@ class Commands(click.Group):
             if not value.strip() and (not word.startswith("--") or "=" in word) and not ctx.resilient_parsing:
                 what = flag if flag.startswith("--") and "=" not in flag else "An argument"
                 raise click.UsageError(f"{what} has an empty value. Is a shell variable unset?")
+        ctx.meta[RUNNING] = reduce(
+            lambda group, word: getattr(group, "commands", {}).get(word, group), args, self
+        )
         return super().resolve_command(ctx, args)
-
-    def _leaf(self, ctx: click.Context) -> click.Command:
-        """The command that is about to run, within however many groups."""
-        command: click.Command = self
-        for word in ctx.meta[WORDS]:
-            command = getattr(command, "commands", {}).get(word, command)
-        return command
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta[WORDS] = list(args)
-        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # not every locale has ≤, nor is every file name UTF-8
             sys.stdout.reconfigure(errors="backslashreplace")
-        with_flags = partial(respelt, spell=partial(_flag, self._leaf(ctx)))
         for package in PACKAGES:
             logger = logging.getLogger(package)
-            logger.handlers = [_Notices(with_flags)]
+            logger.handlers = [_Notices(ctx)]
             logger.setLevel(logging.INFO)
         try:
             return super().invoke(ctx)
@@ -79,9 +71,13 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise
         except (EigenError, OSError) as error:
-            raise click.ClickException(with_flags(str(error))) from error
+            raise click.ClickException(_with_flags(str(error), ctx)) from error
         except MemoryError as error:
             raise click.ClickException(f"Out of memory. {error}") from error
+
+
+def _with_flags(message: str, ctx: click.Context) -> str:
+    return respelt(message, partial(_flag, ctx.meta.get(RUNNING, ctx.command)))
 
 
 def _flag(command: click.Command, name: str, value: str | None) -> str | None:
@@ -98,12 +94,12 @@ def _flag(command: click.Command, name: str, value: str | None) -> str | None:
 class _Notices(logging.Handler):
     """Looks up standard error for each line, because a live progress display replaces it."""
 
-    def __init__(self, spell: Callable[[str], str]) -> None:
+    def __init__(self, ctx: click.Context) -> None:
         super().__init__()
-        self._spell = spell
+        self._ctx = ctx
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(self._spell(record.getMessage()), file=sys.stderr)
+        print(_with_flags(record.getMessage(), self._ctx), file=sys.stderr)
 
 
 @contextmanager

@@ -41,7 +41,8 @@ def read_graph(
     Each of `splits` is a file, or a pattern such as `splits/texas_*.npz`.
     """
     options, path = options or ReadOptions(), Path(edges)
-    split_files = _matching([splits] if isinstance(splits, Path | str) else splits)
+    patterns = [splits] if isinstance(splits, Path | str) else splits
+    split_files = [file for pattern in patterns for file in _matching(Path(pattern))]
     with reading(path):
         listed = read_edges(path, options)
         pa.default_memory_pool().release_unused()  # the file's text, before NumPy needs as much again
@@ -61,10 +62,9 @@ def read_graph(
 
     with reading(path):
         simple = _simplified(listed, numbering, options.merge)
-    graph = Graph(simple.adjacency, uncompressed(path).stem, unless_counting(numbering.ids))
-    graph = _noted(replace(graph, notes=_changes(simple)), path, listed.notes)
-    for source in sources:
-        graph = _noted(graph, source.rows.path, source.notes)
+    notes = _changes(simple) + _from(path, listed.notes)
+    notes += tuple(note for each in sources for note in _from(each.rows.path, each.notes))
+    graph = Graph(simple.adjacency, uncompressed(path).stem, unless_counting(numbering.ids), notes=notes)
     if x:
         # A table of only some nodes cannot give the order of a row for each of the nodes 0, 1, 2, …
         partial = table and graph.ids is None and len(table.rows.ids) < x.matrix.shape[0] == graph.nodes
@@ -82,13 +82,10 @@ def read_graph(
     return graph
 
 
-def _matching(patterns: Sequence[Path | str]) -> list[Path]:
+def _matching(pattern: Path) -> list[Path]:
     """A pattern that matches nothing stays, to be reported as missing."""
-    paths = list(map(Path, patterns))
-    found = (
-        [] if path.exists() else sorted(path.parent.glob(path.name), key=in_natural_order) for path in paths
-    )
-    return [file for path, files in zip(paths, found, strict=True) for file in files or [path]]
+    files = [] if pattern.exists() else pattern.parent.glob(pattern.name)
+    return sorted(files, key=in_natural_order) or [pattern]
 
 
 def _simplified(edges: Edges, numbering: Numbering, merge: Merge | None) -> Simplified:
@@ -124,7 +121,7 @@ def _with_features(graph: Graph, x: Features, numbering: Numbering, order: Rows 
             notes += (f"rows taken in the order of {order.path.name}, not of the ids (see `features_by`)",)
     elif graph.ids is not None:
         notes += (f"rows taken in the order of the ids, from {graph.ids[0]} to {graph.ids[-1]}",)
-    return _noted(replace(graph, features=matrix, feature_names=x.names), x.path, notes)
+    return replace(graph, features=matrix, feature_names=x.names, notes=graph.notes + _from(x.path, notes))
 
 
 def _with_labels(graph: Graph, sources: list[Nodes], split_files: list[Path], numbering: Numbering) -> Graph:
@@ -173,7 +170,5 @@ def _counted(counts: dict[str, int]) -> tuple[str, ...]:
     return tuple(phrase.format(f"{count:,}", "s" * (count > 1)) for phrase, count in counts.items() if count)
 
 
-def _noted(graph: Graph, path: Path, notes: tuple[str, ...]) -> Graph:
-    return (
-        replace(graph, notes=(*graph.notes, *(f"{path.name}: {note}" for note in notes))) if notes else graph
-    )
+def _from(path: Path, notes: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{path.name}: {note}" for note in notes)

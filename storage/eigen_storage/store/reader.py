@@ -9,18 +9,11 @@ from eigen_storage.errors import StoreError
 from eigen_storage.records.graph import Graph
 from eigen_storage.records.packing import unpack
 from eigen_storage.records.spectrum import SIDES, Certificate, End, Side, Spectrum
+from eigen_storage.store import manifest
 from eigen_storage.store.arrays import MappedVectors, StoredArray
 from eigen_storage.store.copies import LocalCopies
 from eigen_storage.store.files import CheckedFiles
-from eigen_storage.store.manifest import (
-    FIRST_UPLOAD,
-    LAYOUT,
-    METADATA,
-    UPLOADS,
-    Attributes,
-    is_store,
-    read_attributes,
-)
+from eigen_storage.store.manifest import METADATA, Attributes, is_store, read_attributes
 from eigen_storage.system.files.publishing import restore
 from eigen_storage.system.places import Folder, Place, locate
 
@@ -123,9 +116,9 @@ def holds_anything(place: Place) -> bool:
     if isinstance(place, Folder):
         return place.path.exists() and (not place.path.is_dir() or any(place.path.iterdir()))
     names = place.files()
-    ours = [name for name in names if name.startswith(f"{UPLOADS}/")]
-    if METADATA not in names and FIRST_UPLOAD in ours:
-        ours += filter(LAYOUT.fullmatch, names)
+    ours = [name for name in names if name.startswith(f"{manifest.UPLOADS}/")]
+    if METADATA not in names and manifest.FIRST_UPLOAD in ours:
+        ours += filter(manifest.LAYOUT.fullmatch, names)
     return len(ours) < len(names)
 
 

@@ -11,15 +11,8 @@ from contextlib import AbstractContextManager, suppress
 from logging import getLogger
 
 from eigen_storage.errors import RemoteError, StoreError
-from eigen_storage.store.manifest import (
-    FIRST_UPLOAD,
-    LAYOUT,
-    METADATA,
-    UPLOADS,
-    Attributes,
-    read_attributes,
-    write_attributes,
-)
+from eigen_storage.store import manifest
+from eigen_storage.store.manifest import METADATA, Attributes, read_attributes, write_attributes
 from eigen_storage.store.reader import holds_anything
 from eigen_storage.system.files.owners import Owner
 from eigen_storage.system.places import Bucket, Place
@@ -28,7 +21,7 @@ from eigen_storage.system.places.lease import lease
 
 log = getLogger(__name__)
 
-LEASES = f"{UPLOADS}/leases"
+LEASES = f"{manifest.UPLOADS}/leases"
 
 
 def upload(bucket: Bucket, build: Callable[[Place], Attributes], may_replace: Callable[[], bool]) -> None:
@@ -37,10 +30,10 @@ def upload(bucket: Bucket, build: Callable[[Place], Attributes], may_replace: Ca
         if not may_replace():
             return
         if holds_anything(bucket):
-            staged = f"{UPLOADS}/{Owner.new()}"
+            staged = f"{manifest.UPLOADS}/{Owner.new()}"
             attributes = build(bucket / staged) | {"staged": staged}
         else:
-            bucket.touch(FIRST_UPLOAD)
+            bucket.touch(manifest.FIRST_UPLOAD)
             attributes = build(bucket)
         write_attributes(bucket, attributes)
         _settle(bucket, attributes)
@@ -48,7 +41,7 @@ def upload(bucket: Bucket, build: Callable[[Place], Attributes], may_replace: Ca
 
 def finish_interrupted(bucket: Bucket) -> None:
     """Go on where a writer was stopped. A user who may not write leaves that to one who may."""
-    if any(_is_scratch(f"{UPLOADS}/{name}") for name in (bucket / UPLOADS).files()):
+    if any(_is_scratch(f"{manifest.UPLOADS}/{name}") for name in (bucket / manifest.UPLOADS).files()):
         with suppress(StoreError, RemoteError):
             read_attributes(bucket)  # without a store there is nothing to finish
             with _turn(bucket):
@@ -56,7 +49,7 @@ def finish_interrupted(bucket: Bucket) -> None:
 
 
 def check_writable(place: Place) -> None:
-    probe = f"{UPLOADS}/{Owner.new()}"
+    probe = f"{manifest.UPLOADS}/{Owner.new()}"
     place.touch(probe)
     place.remove([probe])
 
@@ -73,12 +66,12 @@ def _settle(bucket: Bucket, attributes: Attributes) -> None:
         with ThreadPoolExecutor(PARALLEL_TRANSFERS) as pool:
             list(pool.map(lambda name: bucket.copy(f"{staged}/{name}", name), files))
     present = bucket.files()
-    if staged or FIRST_UPLOAD in present:  # then the writer found no user's file here
-        bucket.remove(filter(LAYOUT.fullmatch, present.keys() - {METADATA, *files}))
+    if staged or manifest.FIRST_UPLOAD in present:  # then the writer found no user's file here
+        bucket.remove(filter(manifest.LAYOUT.fullmatch, present.keys() - {METADATA, *files}))
     if staged:
         write_attributes(bucket, attributes)
     bucket.remove(filter(_is_scratch, present))
 
 
 def _is_scratch(name: str) -> bool:
-    return name.startswith(f"{UPLOADS}/") and not name.startswith(LEASES)
+    return name.startswith(f"{manifest.UPLOADS}/") and not name.startswith(LEASES)

@@ -71,7 +71,7 @@ def test_memory_bounds_the_basis(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("request_", "message"),
     [
-        (tight(300), "--k 200 needs about"),
+        (tight(300), "`k=200` needs about"),
         (Request(2, memory=10**6), "Holding graph needs about"),
         (Request(2, solver="dense", memory=tight(300).memory), "Dense LAPACK on 2,5.. nodes"),
     ],

@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 
 from eigen_storage.errors import InputError
-from eigen_storage.readers.arrays import FEATURES, LABELS, Arrays, inventory, name_among, read_arrays
-from eigen_storage.readers.arrays.matrices import (
-    Matrix,
-    as_column,
-    by_columns,
-    entries,
-    is_adjacency,
-    is_real,
-    is_square,
+from eigen_storage.readers.arrays import (
+    FEATURES,
+    LABELS,
+    Arrays,
+    inventory,
+    matrices,
+    name_among,
+    read_arrays,
 )
+from eigen_storage.readers.arrays.matrices import Matrix, as_column, is_real, is_square
 from eigen_storage.readers.edges.listing import Edges, edges_of_columns
 from eigen_storage.readers.edges.table import edges_of_table
 from eigen_storage.readers.opening import suffix
@@ -40,7 +40,7 @@ def read_edge_arrays(path: Path, options: ReadOptions) -> Edges:
     if array.dtype.names and array.ndim == 1:
         columns = [as_column(array[name]) for name in array.dtype.names]
         return edges_of_table(Table(columns, list(array.dtype.names)), options)
-    columns = list(map(as_column, by_columns(array, (3, 2) if options.weight else (2, 3))))
+    columns = list(map(as_column, matrices.by_columns(array, (3, 2) if options.weight else (2, 3))))
     if len(columns) == 3:
         return replace(edges_of_table(Table(columns), replace(options, header=False)), beside=beside)
     table = Table(columns)
@@ -69,7 +69,9 @@ def _name_of_graph(arrays: Arrays, chosen: str | None) -> str:
 def _is_dense_matrix(array: np.ndarray, options: ReadOptions) -> bool:
     if options.weight or options.source_column:
         return False
-    return is_adjacency(array) or (bool(options.bipartite) and is_real(array) and min(array.shape) > 3)
+    return matrices.is_adjacency(array) or (
+        bool(options.bipartite) and is_real(array) and min(array.shape) > 3
+    )
 
 
 def _edges_of_matrix(matrix: Matrix, options: ReadOptions) -> Edges:
@@ -80,7 +82,7 @@ def _edges_of_matrix(matrix: Matrix, options: ReadOptions) -> Edges:
             f"An adjacency matrix is square, but this is {matrix.shape}. "
             "Give `bipartite=True` if its rows and its columns are different nodes."
         )
-    source, target, weights = entries(matrix, square=False)
+    source, target, weights = matrices.entries(matrix, square=False)
     if not all(matrix.shape):
         raise InputError("The matrix is empty, so it gives no nodes.")
     if options.unweighted and weights is not None:

@@ -44,10 +44,8 @@ def read_features(path: Path, options: ReadOptions, linked: pa.Array, listed: Ro
     id_names = (*ID_NAMES, *filter(None, [key(options.id_column or "")]))
     table = read_table(path, options.encoding, partial(has_id_name, id_names))
     table = _below_header(table, len(listed.ids if listed else linked))
-    chosen = (options.id_column, options.label_column, options.split_column)
-    others = [
-        at for at, name in enumerate(table.keys) if name and name in [key(each or "") for each in chosen]
-    ]
+    chosen = set(map(key, filter(None, (options.id_column, options.label_column, options.split_column))))
+    others = [at for at, name in enumerate(table.keys) if name in chosen]
     # Beside a node table, a column to ignore may be one of its own.
     ignored = {
         table.find(name)
@@ -59,11 +57,8 @@ def read_features(path: Path, options: ReadOptions, linked: pa.Array, listed: Ro
     columns = feature_columns(table, {id_at, *others, *ignored})
     if not columns:
         raise InputError("The table has no column of features.")
-    rows = (
-        None
-        if id_at is None or options.features_by == "row"
-        else rows_of(path, table, id_at, options.decimal)
-    )
+    by_id = options.features_by != "row"
+    rows = rows_of(path, table, id_at, options.decimal) if by_id and id_at is not None else None
     features = table_features(path, table, columns, options)
     return replace(features, rows=rows, notes=table.notes_on([*columns, id_at if rows else None]))
 
@@ -177,14 +172,10 @@ def _id_column(
         )
     if not counts or len(table) != len(ids) or not holds_ids(table, first, ids):
         return None
-    if listed and not _in_one_order(listed.ids, table.text(first).combine_chunks()):
+    _, (theirs, own) = in_common_order(ids, table.text(first).combine_chunks())
+    if listed and (theirs != own).any():
         raise InputError(
             f"Column {table.title(first)} could hold ids, or only count the rows, and {listed.path.name} has "
             "its ids in another order. Give `features_by='id'` or `features_by='row'`."
         )
     return first
-
-
-def _in_one_order(one: pa.Array, other: pa.Array) -> bool:
-    _, places = in_common_order(one, other)
-    return np.array_equal(places[0], places[1])

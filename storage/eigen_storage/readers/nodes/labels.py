@@ -7,14 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from eigen_storage.errors import InputError
-from eigen_storage.readers.tables.ids import (
-    MISSING,
-    NOT_AVAILABLE,
-    distinct,
-    in_order,
-    unless_counting,
-    warn_of_slips,
-)
+from eigen_storage.readers.tables import ids
 from eigen_storage.readers.tables.numbers import is_number
 from eigen_storage.readers.tables.table import Table
 
@@ -32,7 +25,7 @@ class Labels:
 
 def read_labels(table: Table, at: int, unlabelled: str | None) -> Labels | None:
     """Classes are ordered as ids are. None if no row has one."""
-    spellings, offsets = distinct([table.text(at)])
+    spellings, offsets = ids.distinct([table.text(at)])
     texts: list[str] = spellings.to_pylist()
     column = f"Column {table.title(at)}"
     gaps = _gaps(texts, column, table) if unlabelled is None else _spelt_like(unlabelled, texts)
@@ -40,7 +33,7 @@ def read_labels(table: Table, at: int, unlabelled: str | None) -> Labels | None:
     if not given.any():
         return None
     labels = [text for text, is_given in zip(texts, given, strict=True) if is_given]
-    names, places = in_order(pa.array(labels, pa.string()))
+    names, places = ids.in_order(pa.array(labels, pa.string()))
     classes = np.full(len(texts), -1)
     classes[given] = places
     if names.dtype == object and all(map(is_number, labels)):
@@ -52,19 +45,19 @@ def read_labels(table: Table, at: int, unlabelled: str | None) -> Labels | None:
         )
     if unlabelled is None and names.dtype != object and len(names) > 2 and names[0] < 0 <= names[1]:
         raise _undecided(column, str(names[0]))
-    warn_of_slips(names, "labels")
+    ids.warn_of_slips(names, "labels")
     return Labels(
-        classes[offsets], None if unless_counting(names) is None else names.astype(str).astype(object)
+        classes[offsets], None if ids.unless_counting(names) is None else names.astype(str).astype(object)
     )
 
 
 def _gaps(texts: list[str], column: str, table: Table) -> set[str]:
     words = {text for text in texts if text and not is_number(text)}
-    if all(re.fullmatch(MISSING, word) for word in words):
+    if all(re.fullmatch(ids.MISSING, word) for word in words):
         return words
     if table.separator is None:  # a typed file has gaps of its own
         return set()
-    gaps = {word for word in words if re.fullmatch(NOT_AVAILABLE, word)}
+    gaps = {word for word in words if re.fullmatch(ids.NOT_AVAILABLE, word)}
     # NA may be North America, among other such codes or where an empty cell already means "unknown".
     if "NA" in gaps and ("" in texts or all(re.fullmatch("[A-Z]{2}", word) for word in words)):
         raise _undecided(column, "NA")
