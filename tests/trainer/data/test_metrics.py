@@ -27,3 +27,14 @@ def test_scores_match_scikit_learn(seed, classes, nodes):
         )
         if classes == 2:
             assert metrics.roc_auc(*scored)[fit] == pytest.approx(sk.roc_auc_score(truth, p[:, 1]))
+
+
+@pytest.mark.parametrize("outliers", [1, 20])
+def test_a_few_nodes_with_huge_logits_do_not_tie_the_others(outliers):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=1000)
+    odds = rng.normal(size=1000) + 1.5 * labels
+    odds[:outliers] *= 1e8  # as from an unscaled feature with a heavy tail
+    z = torch.tensor(np.stack([-odds / 2, odds / 2])[None], dtype=torch.float32)
+    score = metrics.roc_auc(z, torch.from_numpy(labels)[None]).item()
+    assert score == pytest.approx(sk.roc_auc_score(labels, odds), abs=1e-4)

@@ -76,8 +76,10 @@ def roc_auc(z: Tensor, labels: Tensor) -> Tensor:
     Nodes that differ only by rounding are tied, since rounding errors follow the order of the nodes.
     """
     odds, known = z[:, 1] - z[:, 0], labels >= 0
-    sizes = z.abs().amax(1).clamp(min=SMALLEST_SIZE).where(known, 0)
-    slack = ROUNDING * (sizes + sizes.sum(1, keepdim=True) / known.sum(1, keepdim=True))
+    sizes = z.abs().amax(1).clamp(min=SMALLEST_SIZE)
+    # A geometric mean, or one node with huge logits would tie all the others.
+    typical = sizes.log().where(known, torch.nan).nanmean(1, keepdim=True).exp()
+    slack = ROUNDING * (sizes + typical)
     negatives = odds.masked_fill(labels != 0, torch.inf).sort(1).values
     beaten = torch.searchsorted(negatives, odds - slack) + torch.searchsorted(
         negatives, odds + slack, right=True
