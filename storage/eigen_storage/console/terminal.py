@@ -71,13 +71,15 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise
         except (EigenError, OSError) as error:
-            raise click.ClickException(_with_flags(str(error), ctx)) from error
+            raise click.ClickException(with_flags(str(error), ctx)) from error
         except MemoryError as error:
             raise click.ClickException(f"Out of memory. {error}") from error
 
 
-def _with_flags(message: str, ctx: click.Context) -> str:
-    return respelt(message, partial(_flag, ctx.meta.get(RUNNING, ctx.command)))
+def with_flags(message: str, ctx: click.Context | None = None) -> str:
+    """The message with its arguments as the running command spells them, if there is one."""
+    ctx = ctx or click.get_current_context(silent=True)
+    return respelt(message, partial(_flag, ctx.meta.get(RUNNING, ctx.command))) if ctx else message
 
 
 def _flag(command: click.Command, name: str, value: str | None) -> str | None:
@@ -99,7 +101,7 @@ class _Notices(logging.Handler):
         self._ctx = ctx
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(_with_flags(record.getMessage(), self._ctx), file=sys.stderr)
+        print(with_flags(record.getMessage(), self._ctx), file=sys.stderr)
 
 
 @contextmanager

@@ -60,6 +60,19 @@ def test_the_order_is_by_validation_and_a_failure_loses_no_other_model(trainer, 
     assert "Every model failed" in trainer(*command, "--models", "lr", fails=True)
 
 
+def test_a_failure_names_flags_in_the_table_and_in_the_report(trainer, command):
+    common = (*command, "--out", "c", "--models")
+    trainer(*common, "mlp")
+    Path("c/lr").touch()
+    assert "empty folder for --out." in trainer(*common, "lr,mlp").stdout
+    manifest = json.loads(Path("c/manifest.json").read_text())
+    Path("c/manifest.json").write_text(json.dumps(manifest | {"data": "other"}))
+    trainer("report", "c")
+    page = Path("report.html").read_text()
+    assert "empty folder for --out." in page
+    assert "Name its store with --store." in page
+
+
 def test_models_get_equal_budgets_which_can_be_raised(trainer, command):
     for total, new in ((2, 4), (3, 2)):
         result = trainer(*command, "--models", "ppgnn,mlp", "--trials", total, "--out", "c", "--json")

@@ -55,5 +55,5 @@ def on_device(problem: Problem) -> Iterator[None]:
         with torch.cuda.device(placement.device) if placement.cuda else nullcontext():
             yield
     except torch.OutOfMemoryError as error:
-        message = f"{placement.device} ran out of memory. Use fewer `splits`, a lower `k` or `device='cpu'`."
+        message = f"{placement.device} ran out of memory. Use `device='cpu'`, fewer splits or a lower k."
         raise ResourceError(message) from error

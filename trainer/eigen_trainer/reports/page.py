@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from eigen_storage.console import charts
+from eigen_storage.console.terminal import with_flags
 from eigen_storage.errors import EigenError
 from eigen_storage.store import Store
 from eigen_storage.system.files.outputs import replacing
@@ -44,7 +45,7 @@ def write_report(
     except EigenError as error:
         if store or ks:
             raise
-        log.warning(missing := f"The figures that need the store are left out. {error}")
+        log.warning(missing := f"The figures that need the store are left out. {with_flags(str(error))}")
     with charts.styled():
         content = _from_folder(subject) | (_from_store(subject, store, placement, ks) if store else {})
     templates = jinja2.Environment(

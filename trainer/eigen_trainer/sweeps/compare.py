@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from eigen_storage.console.terminal import with_flags
 from eigen_storage.errors import EigenError, InputError
 from eigen_storage.store import Store
 from eigen_storage.system.files.outputs import write_json
@@ -113,7 +114,7 @@ def compare(
                     result = run(store, config, placement, folder / model)
                 entries.append(Contender(model, origin, result))
             except (EigenError, MemoryError, RuntimeError) as error:  # the last is torch out of memory too
-                failure = str(error).partition("\n")[0] or "Out of memory."
+                failure = with_flags(str(error)).partition("\n")[0] or "Out of memory."
                 log.warning(f"{model} failed: {failure}")
                 entries.append(Contender(model, origin, None, failure))
         if all(entry.failure for entry in entries):
