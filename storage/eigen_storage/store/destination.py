@@ -109,6 +109,8 @@ def _difference(store: Store, request: Contents) -> str | None:
         return f"with tolerance {spectrum.tol:g}"
     if not same_content(store.graph, graph):
         return "with other node ids, features, labels or splits"
+    if store.graph.feature_names not in ((), graph.feature_names):  # `trainer predict` goes by them
+        return "with other names of features"
     return None
 
 

@@ -38,6 +38,17 @@ def test_every_option_reaches_the_store(compute):
     }
 
 
+def test_corrected_headers_are_not_the_same_result(compute, tmp_path):
+    (tmp_path / "edges.csv").write_text("source,target\nann,bob\n")
+    options = "--edges edges.csv --nodes nodes.csv"
+    (tmp_path / "nodes.csv").write_text("id,age,size\nann,1,2\nbob,3,4\n")
+    assert compute(options).exit_code == 0
+    (tmp_path / "nodes.csv").write_text("id,size,age\nann,1,2\nbob,3,4\n")
+    assert "other names of features. Pass --overwrite" in compute(options).stderr
+    assert compute(f"{options} --overwrite").exit_code == 0
+    assert open_store("eig.zarr").graph.feature_names == ("size", "age")
+
+
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
