@@ -2,19 +2,18 @@
 
 import re
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import click
 
-from eigen_storage.console.terminal import Address
+from eigen_storage.console.terminal import Address, LocalPath
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600, "w": 7 * 24 * 3600}
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 data_root = click.option(
     "--data-root",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=LocalPath(file_okay=False),
     envvar="EIGEN_DATA_ROOT",
     show_envvar=True,
     help="Where data sets are kept.  [default: your cache folder]",

@@ -9,6 +9,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from eigen_service.cli import options
+from eigen_storage.console.terminal import PATH, LocalPath
 
 if TYPE_CHECKING:
     from eigen_storage.records.graph import Graph
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 Sources = dict[str, Callable[[], "Graph"]]
 """Graphs by name. Each loader can be sent to a Dask worker, which has a working folder of its own."""
 
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FILE = LocalPath(exists=True, dir_okay=False)
 NODE_OPTIONS = ("id_column", "unlabelled", "ignore_columns", "keep_columns", "feature_lists")
 FILE_OPTIONS = (
     *("edges", "nodes", "features", "splits", "decimal", "encoding"),
@@ -43,9 +44,9 @@ def graph_sources(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--split-file",
         "splits",
+        type=PATH,
         multiple=True,
-        type=click.Path(dir_okay=False, path_type=Path),
-        help="Published splits, or a quoted pattern of such files; may be repeated.",
+        help="Splits, or a quoted pattern of files; may be repeated.",
     )
     @_column("--source-column", "The edges' first ids, by name or number from 1.")
     @_column("--target-column", "The edges' second ids.")
@@ -129,9 +130,8 @@ def _check_usage(names: tuple[str, ...], given: dict[str, Any]) -> None:
 
 def _datasets(names: tuple[str, ...], data_root: Path | None) -> Sources:
     from eigen_storage.datasets import canonical_name, load_dataset
-    from eigen_storage.system.files.folders import expand_home
 
-    root = data_root and expand_home(data_root).absolute()
+    root = data_root and data_root.absolute()
     return {name: partial(load_dataset, name, root) for name in map(canonical_name, names)}
 
 

@@ -8,6 +8,7 @@ import click
 
 from eigen_service.cli import options
 from eigen_service.cli.summary import describe
+from eigen_storage.console.terminal import PATH, overwrite_option
 
 
 @click.command()
@@ -45,23 +46,18 @@ def verify(store: str, as_json: bool) -> None:
 @click.command()
 @click.argument("store")
 @click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    default="spectrum.png",
-    show_default=True,
-    help="A .png, .svg or .pdf file.",
+    "--out", type=PATH, default="spectrum.png", show_default=True, help="A .png, .svg or .pdf file."
 )
-@click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
+@overwrite_option
 def plot(store: str, out: Path, overwrite: bool) -> None:
     """Draw a store's eigenvalues and residuals."""
     from eigen_storage.store import open_store
-    from eigen_storage.system.files.folders import expand_home
 
     opened = open_store(store)
 
     from eigen_service.cli.plot import plot
 
-    plot(opened, expand_home(out), overwrite)
+    plot(opened, out, overwrite)
     click.echo(f"Wrote {out}")
 
 

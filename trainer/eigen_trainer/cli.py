@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from eigen_storage.console.terminal import Commands
+from eigen_storage.console.terminal import PATH, Commands, overwrite_option
 
 if TYPE_CHECKING:
     from eigen_storage.store import Store
     from eigen_trainer.config.configuration import Config
 
-PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
 
 
@@ -41,7 +40,6 @@ preset_option = click.option("--preset", metavar="NAME", help="Settings for a pu
 jobs_option = click.option(
     "--jobs", type=COUNT, help="Worker processes, spread over the GPUs if there are any."
 )
-overwrite_option = click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
 device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
 
 

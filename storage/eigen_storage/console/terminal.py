@@ -3,10 +3,12 @@
 import io
 import itertools
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial, reduce
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -29,6 +31,17 @@ class Address(click.types.StringParamType):
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
         return [CompletionItem(incomplete, type="dir")]
+
+
+class LocalPath(click.Path):
+    """Shells leave `~` as it is in `--out=~/x`."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        return Path(str(super().convert(os.path.expanduser(value), param, ctx)))  # noqa: PTH111
+
+
+PATH = LocalPath()
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
 
 
 class Commands(click.Group):

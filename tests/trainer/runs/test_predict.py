@@ -111,3 +111,10 @@ def test_a_run_resumes_only_on_its_own_columns(trainer):
     command = ("run", "--config", "run/config.json", "--device", "cpu", "--out", "run", "--store")
     assert "differs in its data" in trainer(*command, stored("swapped", SWAPPED, NAMES[::-1]), fails=True)
     np.testing.assert_array_equal(fit(stored("named", X, NAMES), **QUICK).probabilities, then.probabilities)
+
+
+def test_a_path_may_start_at_home(trainer, store, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    trainer("run", "--store", store, "--splits", 0, "--epochs", 2, "--out=~/run")
+    trainer("predict", "~/run", "--out=~/classes.csv")
+    assert {"run", "classes.csv"} <= {entry.name for entry in tmp_path.iterdir()}
