@@ -54,7 +54,7 @@ def test_a_page_says_what_its_plus_or_minus_is(page):
 
 @pytest.mark.parametrize("package", [eigen_service, eigen_trainer])
 def test_the_reference_has_every_export_and_each_has_a_docstring(package):
-    listed = re.findall(r"(?m)^::: eigen_\w+\.(\w+)$", (ROOT / "docs/api.md").read_text())
+    listed = re.findall(r"(?m)^::: eigen_\w+(?:\.exports)?\.(\w+)$", (ROOT / "docs/api.md").read_text())
     assert set(package.__all__) <= set(listed)
     docstrings = {name: getattr(package, name).__doc__ for name in package.__all__}
     # A dataclass without one is given its signature.

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eigen_storage.datasets import load_dataset
+from eigen_trainer.config import migration
 from eigen_trainer.config.configuration import Config
 from eigen_trainer.data.bands import bands
 from eigen_trainer.data.problem import Problem
@@ -175,7 +176,9 @@ def test_what_earlier_releases_wrote_still_means_the_same(store):
         "alpha bins degree dropout epochs eta_gpr eta_high eta_low filter_lr gpr_dropout hidden init k lr "
         "lr_decay lr_decay_every metric order patience select weight_decay"
     )
-    assert " ".join(sorted(complete(store, Config("ppgnn")).settings)) == written
+    settings = complete(store, Config("ppgnn")).settings
+    then = {name: settings[name] for name in written.split()}
+    assert migration.forward({"settings": then}, migration.VERSION)["settings"] == settings
     assert complete(store, Config("ppgnn", {"knot_penalty": 2})).settings["knot_penalty"] == 2
     model = spec().build(Problem(store, CPU, 24))
     names = {id(weight): name for name, weight in model.named_parameters()}
