@@ -48,16 +48,20 @@ quick: install
 	$(BIN)/lint-imports
 	$(PATIENT) $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile $(QUICK)
 
+# One process more than two cores, since many tests wait for a server or a worker.
 test: lint
-	$(PATIENT) $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PATIENT) $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 # The conda-forge environment with SLEPc and MPI, and each library at its floor in pyproject.toml. Needs micromamba.
 .conda/installed: environment.yml pyproject.toml
 	micromamba create --yes --quiet --prefix '$(CURDIR)/$(@D)' --file environment.yml
 	sed -nE 's/^    "([a-z0-9-]+)>=([0-9.]+).*/\1==\2.*/p' pyproject.toml > .conda/floors.txt
-	.conda/bin/pip install --quiet --constraint .conda/floors.txt --editable . hypothesis pytest
+	.conda/bin/pip install --quiet --requirement .conda/floors.txt hypothesis pytest
+	.conda/bin/pip install --quiet --editable .
 	touch $@
 
+# Its Numba is another, and would overwrite the kernels that the other environment has compiled.
+test-slepc: export NUMBA_CACHE_DIR := $(CURDIR)/.conda/kernels
 test-slepc: .conda/installed
 	$(PATIENT) .conda/bin/pytest tests/service/cli/test_command.py tests/storage/store/test_store.py tests/storage/store/test_fixture.py \
 		tests/trainer/api/test_fit.py tests/trainer/models/test_ppgnn.py

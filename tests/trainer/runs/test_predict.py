@@ -115,6 +115,6 @@ def test_a_run_resumes_only_on_its_own_columns(trainer):
 
 def test_a_path_may_start_at_home(trainer, store, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    trainer("run", "--store", store, "--splits", 0, "--epochs", 2, "--out=~/run")
+    trainer("run", "--store", store.path, "--splits", 0, "--epochs", 2, "--out=~/run")
     trainer("predict", "~/run", "--out=~/classes.csv")
     assert {"run", "classes.csv"} <= {entry.name for entry in tmp_path.iterdir()}
