@@ -3,7 +3,9 @@
 Libraries read the variables when they are loaded. Those that the user has set stay.
 """
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 
@@ -18,6 +20,7 @@ def set_up_for_solving() -> None:
 
 
 def set_up_for_training() -> None:
+    atexit.register(gc.freeze)  # the last collections would walk all of torch's objects, for half a second
     # The kernels then run on torch's threads, and not on a rival pool.
     os.environ.setdefault("NUMBA_THREADING_LAYER_PRIORITY", "omp tbb workqueue")
     if any(cpu_quotas()):  # torch would start a thread for each core of the machine
