@@ -8,6 +8,7 @@ import ctypes
 import gc
 import os
 import platform
+import sys
 
 from eigen_storage.system.machine import cpu_count, cpu_quotas
 
@@ -20,7 +21,8 @@ def set_up_for_solving() -> None:
 
 
 def set_up_for_training() -> None:
-    atexit.register(gc.freeze)  # the last collections would walk all of torch's objects, for half a second
+    # The last collections take half a second over torch's objects. Triton would report those left as leaks.
+    atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())
     # The kernels then run on torch's threads, and not on a rival pool.
     os.environ.setdefault("NUMBA_THREADING_LAYER_PRIORITY", "omp tbb workqueue")
     if any(cpu_quotas()):  # torch would start a thread for each core of the machine

@@ -19,6 +19,7 @@ from eigen_storage.records.graph import Splits
 from eigen_trainer.config.configuration import Config
 from eigen_trainer.data import features
 from eigen_trainer.runs.checkpoints import Checkpoint
+from tests.programs import program
 from tests.trainer.equations import expected_logits
 from tests.trainer.oracles import communities, dense_store
 
@@ -382,3 +383,9 @@ def test_predict_refuses_what_does_not_belong_together(trainer, store, tmp_path)
     assert Path("predictions.csv").read_text() == "mine"
     trainer("predict", "run", "--overwrite")
     assert len(pd.read_csv("predictions.csv")) == 120
+
+
+def test_no_library_speaks_on_the_terminal(store, tmp_path):
+    command = [program("trainer"), "run", "--store", store.path, "--model", "gcn", "--epochs", "2"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
