@@ -27,7 +27,5 @@ def test_steps_are_those_of_torchs_classes(momentum):
 
 
 def test_training_does_not_import_the_compiler(store):
-    script = (
-        f"import sys, eigen_trainer as t; t.fit({str(store.path)!r}, epochs=2); print(*sys.modules)"
-    )
+    script = f"import sys, eigen_trainer as t; t.fit({str(store.path)!r}, epochs=2); print(*sys.modules)"
     assert "torch._dynamo" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()
