@@ -119,7 +119,7 @@ def _from_pyg(data: Any, merge: Merge | None) -> Graph:
     nodes, ends = data.num_nodes or 0, _node_numbers(fields.get("edge_index", [[], []]))
     if ends.ndim != 2 or len(ends) != 2:
         raise InputError(f"edge_index is 2×E, but this one is {ends.shape}.")
-    weights = _array(fields["edge_weight"]).ravel() if "edge_weight" in fields else None
+    weights = _array(fields["edge_weight"]).flatten() if "edge_weight" in fields else None
     if weights is not None and len(weights) != ends.shape[1]:
         raise InputError(f"edge_weight has {len(weights):,} values for {ends.shape[1]:,} edges.")
     return Graph(simplify(nodes, ends[0], ends[1], weights, merge=merge).adjacency)
@@ -166,7 +166,7 @@ def _node_numbers(thing: Any) -> np.ndarray:
     ends = _array(thing)
     if not _are_whole(ends) or ends.dtype == bool:
         raise InputError(f"Edges are pairs of whole node numbers, but this array holds {ends.dtype} values.")
-    return ends.astype(np.int64, copy=False)
+    return ends.astype(np.int64)  # a copy: a DataLoader's thread may move a tensor to shared memory
 
 
 def _are_whole(values: np.ndarray) -> bool:

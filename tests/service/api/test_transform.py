@@ -72,6 +72,7 @@ def test_large_graphs_are_cached_whatever_their_features(tmp_path):
 def test_forked_workers_solve_after_their_parent_has():
     data, transform = as_data(g.random_graph(300, 0)), AddLaplacianEigenvectorPE(4, "pe", cache=False)
     expected = transform(data).pe
+    data.share_memory_()  # or the worker would move it there while it reads it for the second time
     loader = torch.utils.data.DataLoader(
         [data] * 2, None, num_workers=1, collate_fn=transform, multiprocessing_context="fork", timeout=120
     )
