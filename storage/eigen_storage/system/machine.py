@@ -1,5 +1,6 @@
 """The memory and cores that this process can have: on its machine, in its cgroups and on its Dask worker."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,10 +11,19 @@ from typing import Any
 
 import psutil
 
+from eigen_storage.errors import InputError
+
 PROCESS = Path("/proc/self")
 MEMORY_LIMITS = {"memory.max": "anon", "memory.high": "anon", "memory.limit_in_bytes": "total_rss"}
 """The files of cgroups v2 and v1, each with the line of `memory.stat` that counts all but mapped files."""
 CPU_QUOTAS = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))
+
+
+def torch_kernels() -> bool:
+    """Whether EIGEN_KERNELS asks for a card's code path and precisions on every device."""
+    if (name := os.environ.get("EIGEN_KERNELS", "").strip().lower()) not in ("", "torch"):
+        raise InputError(f"EIGEN_KERNELS can only be torch, not {name!r}. Unset it for the usual kernels.")
+    return bool(name)
 
 
 def current_worker() -> Any:

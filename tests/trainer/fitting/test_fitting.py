@@ -17,7 +17,8 @@ from eigen_trainer.fitting import loop, replay
 from eigen_trainer.fitting.batch import Batch
 from eigen_trainer.fitting.fit import Fit, FitSpec
 from eigen_trainer.models.base import Model, logits
-from eigen_trainer.ops.filters.basis import OnDevice, StoredBasis
+from eigen_trainer.ops.filters.basis import StoredBasis
+from eigen_trainer.ops.filters.resident import OnDevice
 from eigen_trainer.ops.kernels.tall import Tile
 from eigen_trainer.ops.placement import Placement
 from tests.storage.examples import mapped_file

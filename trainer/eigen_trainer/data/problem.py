@@ -9,7 +9,8 @@ from eigen_storage.records.graph import Operator
 from eigen_storage.store import Store
 from eigen_trainer.data.bands import Band, bands
 from eigen_trainer.data.features import FeatureMatrix, filled, node_features
-from eigen_trainer.ops.filters.basis import Basis, StoredBasis, place
+from eigen_trainer.ops.filters.basis import Basis, Mapped, StoredBasis
+from eigen_trainer.ops.filters.resident import OnDevice
 from eigen_trainer.ops.placement import Placement
 from eigen_trainer.ops.sparse import Sparse
 
@@ -53,7 +54,7 @@ class Problem:
 
     @cached_property
     def basis(self) -> Basis:
-        return place(self.layout, self.placement)
+        return Mapped(self.layout) if self.placement.compiled else OnDevice(self.layout, self.placement)
 
     def bands(self, k: int | None) -> tuple[Band, ...]:
         return bands(self.store.spectrum, k or self.k, self.layout.top)

@@ -6,7 +6,7 @@ from torch import Tensor
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.fitting.batch import Batch
 from eigen_trainer.models.base import Model
-from eigen_trainer.ops.filters.basis import OnDevice
+from eigen_trainer.ops.filters.resident import OnDevice
 
 SMALL_NODES = 100_000
 WARM_UP_STEPS = 3

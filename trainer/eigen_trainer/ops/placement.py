@@ -7,6 +7,7 @@ import torch
 
 from eigen_storage.errors import InputError, ResourceError
 from eigen_storage.system.machine import free_memory
+from eigen_trainer.ops import kernels
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class Placement:
     @property
     def cuda(self) -> bool:
         return self.device.type == "cuda"
+
+    @property
+    def compiled(self) -> bool:
+        """Whether our CPU kernels do the work. Otherwise it takes a card's path, on whatever device."""
+        return kernels.serves(torch.empty(0, dtype=self.dtype, device=self.device))
 
     def free_bytes(self) -> int:
         if not self.cuda:

@@ -1,6 +1,6 @@
 """Compiled CPU kernels for what an epoch spends its time on: U, polynomials in Ã, layers and dropout.
 
-They serve float32 on the CPU. Everything else takes the same steps in plain torch, as a GPU does.
+They serve float32 on the CPU, unless EIGEN_KERNELS is torch. All else takes a card's path, in plain torch.
 Numba's disk cache does not notice an edit to a file that a kernel calls into: delete `__pycache__` after one.
 """
 
@@ -13,10 +13,11 @@ import numpy as np
 import torch
 
 from eigen_storage.system import alignment, threads
+from eigen_storage.system.machine import torch_kernels
 
 
 def serves(tensor: torch.Tensor) -> bool:
-    return tensor.is_cpu and tensor.dtype == torch.float32
+    return tensor.is_cpu and tensor.dtype == torch.float32 and not torch_kernels()
 
 
 def thread_count() -> int:
