@@ -184,6 +184,23 @@ def repeat(_: Any, block: Any, times: Any) -> Any:
 
 
 @intrinsic
+def transposed(_: Any, tile: Any, high: Any) -> Any:
+    """A tile of `high` rows, column by column."""
+    wide = len(tile) // _known(high)
+    return _emits(tile(tile, high), lambda _, vectors, _n: [v for j in range(wide) for v in vectors[j::wide]])
+
+
+@intrinsic
+def rounded(_: Any, block: Any) -> Any:
+    """A block in float32."""
+
+    def emit(code: _Code, vectors: list) -> list:
+        return [code.convert(vector, ir.VectorType(ir.FloatType(), LANES)) for vector in vectors]
+
+    return _emits(_block(types.float32, len(block))(block), emit)
+
+
+@intrinsic
 def load(_: Any, array: Any, position: Any, wide: Any = ROW_VECTORS, valid: Any = ROW, high: Any = 1) -> Any:
     """`wide` vectors from each of `high` rows. Only `valid` items of a row are read; the rest are 0."""
     places = list(product(range(_known(high)), range(_known(wide))))
@@ -252,6 +269,20 @@ def pick(_: Any, array: Any, start: Any, last: Any, count: Any) -> Any:
 
 
 @intrinsic
+def look_up(_: Any, array: Any, places: Any) -> Any:
+    """The whole numbers at these places of a vector."""
+
+    def emit(code: _Code, array: Any, places: list) -> list:
+        b, first = (
+            code.builder,
+            code.context.make_array(code.types[0])(code.context, code.builder, array).data,
+        )
+        return [b.sext(b.load(b.gep(first, [at])), _LONG) for at in places]
+
+    return _emits(places(array, places), emit)
+
+
+@intrinsic
 def gather(_: Any, array: Any, position: Any, rows: Any, valid: Any) -> Any:
     """One vector from each of `rows`, which count from the position's row."""
 
@@ -317,12 +348,19 @@ def where_positive(_: Any, gate: Any, block: Any) -> Any:
 @intrinsic
 def totals(_: Any, block: Any) -> Any:
     """The sum of each vector's lanes, packed in order. Folding two vectors at a time halves the work."""
+    # Shuffles are quick within runs of four lanes, so those are summed first, while the vectors are many.
+    runs = range(0, LANES, 4)
+    folds = [
+        ([r + i for r in runs for i in lanes], 2)
+        for lanes in [(0, LANES, 1, LANES + 1), (0, 1, LANES, LANES + 1)]
+    ]
+    folds += [([2 * r + i for r in runs for i in range(4)], 4)] * (LANES.bit_length() - 3)
 
     def emit(code: _Code, vectors: list) -> list:
-        even, odd = range(0, 2 * LANES, 2), range(1, 2 * LANES, 2)
-        for _ in range(LANES.bit_length() - 1):
+        for left, apart in folds:
+            right = [lane + apart for lane in left]
             pairs = zip(vectors[::2], [*vectors[1::2], vectors[0].type(None)], strict=False)
-            vectors = [code.builder.fadd(code.shuffle(*p, even), code.shuffle(*p, odd)) for p in pairs]
+            vectors = [code.builder.fadd(code.shuffle(*p, left), code.shuffle(*p, right)) for p in pairs]
         return vectors
 
     return _emits(types.UniTuple(block.dtype, -(-len(block) // LANES))(block), emit)

@@ -9,7 +9,8 @@ from eigen_storage.records.graph import Operator
 from eigen_storage.store import Store
 from eigen_trainer.data.bands import Band, bands
 from eigen_trainer.data.features import FeatureMatrix, filled, node_features
-from eigen_trainer.ops.filters.basis import Basis, Mapped, StoredBasis
+from eigen_trainer.ops.filters.basis import Basis, StoredBasis
+from eigen_trainer.ops.filters.mapped import Mapped
 from eigen_trainer.ops.filters.resident import OnDevice
 from eigen_trainer.ops.placement import Placement
 from eigen_trainer.ops.sparse import Sparse

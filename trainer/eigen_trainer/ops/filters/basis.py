@@ -10,8 +10,7 @@ from torch import Tensor
 
 from eigen_storage.records.spectrum import Spectrum
 from eigen_storage.store import MappedVectors
-from eigen_trainer.ops.kernels import tall
-from eigen_trainer.ops.kernels.tall import RowLists, Tile
+from eigen_trainer.ops.kernels.tall import Tile
 
 Reach = tuple[int, int]
 """How many leading vectors of the top and of the bottom end a signal needs."""
@@ -23,10 +22,6 @@ class WantedRows:
 
     masks: np.ndarray
     """(S, n) bool."""
-
-    @cached_property
-    def lists(self) -> RowLists:
-        return RowLists.of(self.masks)
 
 
 class Basis(Protocol):
@@ -69,27 +64,9 @@ class StoredBasis:
         ends = starts >= self.top
         return np.stack([ends, starts - ends * self.top, widths])
 
-    def widths(self, reach: Sequence[Reach]) -> np.ndarray:
+    def widths(self, reach: Sequence[Reach] | np.ndarray) -> np.ndarray:
         """(tiles, S): how many of each tile's columns each signal needs."""
         ends, starts, widths = self._spans
         return np.minimum(
             np.maximum(np.array(reach).T[ends] - starts[:, None], 0), widths[:, None], order="C"
         )
-
-
-class Mapped:
-    """Reads the page cache in place, so that processes on one host share a single copy."""
-
-    def __init__(self, layout: StoredBasis) -> None:
-        self._layout = layout
-        self._all_rows = RowLists.of(np.ones((1, layout.nodes), bool))
-
-    def project(self, signals: Tensor, rows: WantedRows | None, reach: Sequence[Reach]) -> Tensor:
-        u = self._layout
-        return tall.project(u.tiles, u.widths(reach), self._lists(rows), signals, u.columns)
-
-    def expand(self, weights: Tensor, rows: WantedRows | None, reach: Sequence[Reach]) -> Tensor:
-        return tall.expand(self._layout.tiles, self._layout.widths(reach), self._lists(rows), weights)
-
-    def _lists(self, rows: WantedRows | None) -> RowLists:
-        return self._all_rows if rows is None else rows.lists

@@ -48,17 +48,20 @@ add_row, _add_narrow_row = _row_adder(WIDE), _row_adder(1)
 
 @njit(cache=True)
 def multiply_rows(indptr, indices, values, dense, bias, out, low, high):  # type: ignore[no-untyped-def]
-    for j in range(0, out.shape[1], WIDE * LANES):
-        valid = out.shape[1] - j
-        if valid > LANES:
-            start = simd.load(bias, (j,), WIDE, valid)
+    """Masked stores are slow, so a row's last vectors spill into the next rows of `out`, which is
+    contiguous. Those are written afterwards."""
+    width = out.shape[1]
+    for j in range((width - 1) // (WIDE * LANES) * (WIDE * LANES), -1, -WIDE * LANES):
+        if width - j > LANES:
+            start = simd.load(bias, (j,), WIDE, width - j)
             for i in range(low, high):
-                simd.store(out, (i, j), add_row(start, indptr, indices, values, dense, i, j), valid)
+                row = add_row(start, indptr, indices, values, dense, i, j)
+                simd.store(out, (i, j), row, (high - i) * width - j)
         else:
-            narrow = simd.load(bias, (j,), 1, valid)
+            narrow = simd.load(bias, (j,), 1, width - j)
             for i in range(low, high):
-                row = _add_narrow_row(narrow, indptr, indices, values, dense, i, j)
-                simd.store(out, (i, j), row, valid)
+                single = _add_narrow_row(narrow, indptr, indices, values, dense, i, j)
+                simd.store(out, (i, j), single, (high - i) * width - j)
 
 
 @njit(cache=True)
