@@ -30,10 +30,11 @@ SMALL = {"cora", "citeseer", "chameleon", "squirrel", "pubmed"}
 ENDLESS = 10**7
 
 
-def ours(problem: Problem, splits: int, seconds: float, model: str = "ppgnn") -> float:
-    """Seconds per epoch and split in the real loop, bookkeeping included."""
+def ours(problem: Problem, count: int, seconds: float, model: str = "ppgnn") -> float:
+    """Seconds per epoch and fit in the real loop, bookkeeping included."""
     settings = MODELS[model].settings_type(k=problem.k or None, epochs=ENDLESS, patience=ENDLESS)
-    fits = [Fit(problem, FitSpec(model, settings, split, 0)) for split in range(splits)]
+    splits = len(problem.graph.splits)
+    fits = [Fit(problem, FitSpec(model, settings, at % splits, at // splits)) for at in range(count)]
     marks: list[tuple[float, int]] = []
     for _ in train(problem, fits):
         marks.append((time.perf_counter(), sum(fit.epochs for fit in fits)))

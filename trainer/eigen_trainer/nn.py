@@ -1,5 +1,7 @@
 """The piece-wise filter and the Clenshaw layers as plain modules, for models and loops of your own."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -59,10 +61,13 @@ class PiecewiseFilter(nn.Module):
         u = [each.vectors[:, :k] for each in held]
         band = dict(zip(spectrum.sides, bands(spectrum, k, u[0].shape[1]), strict=True))
         start = settings.start(degree, len(sides), bins)
-        self.pieces = Pieces([band[side] for side in sides], [1.0] * len(sides), start)
-        self.register_buffer(
-            "vectors", torch.from_numpy(np.hstack(u)[:, self.pieces.columns]), persistent=False
-        )
+        columns = np.concatenate([band[side].columns for side in sides])
+        firsts = np.cumsum([0, *(len(band[side]) for side in sides)])
+        packed = [
+            replace(band[side], columns=np.arange(*firsts[at : at + 2])) for at, side in enumerate(sides)
+        ]
+        self.pieces = Pieces(packed, [1.0] * len(sides), start, len(columns))
+        self.register_buffer("vectors", torch.from_numpy(np.hstack(u)[:, columns]), persistent=False)
         self.to(torch.get_default_dtype())
 
     def forward(self, x: Tensor) -> Tensor:
@@ -129,6 +134,8 @@ class ClenshawConv(nn.Module):
             with torch.inference_mode(False):  # or it could not serve a later training step
                 placed = Sparse.of(operator, Placement(x.device, x.dtype), symmetric=True)
             self._last = (key, [each.copy() for each in edges], placed)
+        if self.layers.dropout.active:  # so that its masks follow torch's generator, as a caller expects
+            self.layers.dropout.seed()
         return self.layers(x, self._last[2])
 
 

@@ -1,20 +1,15 @@
 """The loop: fits side by side behave as they do alone, and as a textbook loop does."""
 
 from dataclasses import replace
-from types import SimpleNamespace
-from unittest.mock import MagicMock
 
 import grimp
 import numpy as np
 import pytest
 import torch
-from torch.torch_version import TorchVersion
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from eigen_trainer import models
 from eigen_trainer.data.problem import Problem
-from eigen_trainer.fitting import loop, replay
-from eigen_trainer.fitting.batch import Batch
+from eigen_trainer.fitting import loop
 from eigen_trainer.fitting.fit import Fit, FitSpec
 from eigen_trainer.models.base import Model, logits
 from eigen_trainer.ops.filters.basis import StoredBasis
@@ -30,6 +25,8 @@ LIKE_A_GPU = replace(CPU, dtype=torch.float64)
 
 class Unbatchable(Model):
     """Not a linear filter, and made of torch's own random and stateful layers."""
+
+    stacks = False
 
     def __init__(self, problem, settings):
         super().__init__(problem, settings)
@@ -89,20 +86,26 @@ def test_any_other_model_runs_through_the_same_loop(tmp_path, monkeypatch):
 
     fit, val = together[0], problem.graph.splits.val[0]
     fit.model.load_state_dict(fit.best_weights)
-    loss = torch.nn.functional.cross_entropy(fit.output(False)[val], torch.tensor(problem.graph.labels[val]))
+    loss = torch.nn.functional.cross_entropy(
+        fit.model.eval().predict()[val], torch.tensor(problem.graph.labels[val])
+    )
     assert loss.item() == pytest.approx(fit.best.val_loss, abs=1e-6)
 
 
 def test_a_queue_longer_than_the_batch_changes_nothing(store, monkeypatch):
     problem = Problem(store, CPU, 24)
     at_once = trained(problem, mixed_specs())
-    monkeypatch.setitem(loop.MOST_FITS, "cpu", 2)
+    monkeypatch.setattr(loop, "COMPILED", loop.COMPILED._replace(most_fits=2))
     assert_same(trained(problem, mixed_specs()[::-1])[::-1], at_once)
 
 
 def test_looking_seldom_as_on_a_gpu_changes_nothing(store):
     problem = Problem(store, LIKE_A_GPU, 24)
-    assert_same(trained(problem, mixed_specs(), steps_per_look=25), trained(problem, mixed_specs()), 1e-12)
+    assert_same(
+        trained(problem, mixed_specs(), steps_per_look=25),
+        trained(problem, mixed_specs(), steps_per_look=1),
+        1e-12,
+    )
 
 
 def test_a_seed_gives_the_same_bits_twice_and_leaves_the_global_generator_alone(store):
@@ -133,7 +136,7 @@ def test_the_loop_is_the_textbook_one(store):
     y, train, val = store.graph.labels, store.graph.splits.train[0], store.graph.splits.val[0]
     y, history, states = torch.tensor(y), [], []
     while not history or len(history) - 1 - history.index(max(history)) < 15:
-        z = logits(problem, [model(model.features)], 1)[0]
+        z = logits(problem, [model(model.features)])[0]
         val_loss = torch.nn.functional.cross_entropy(z[val], y[val]).item()
         history.append(((z[val].argmax(1) == y[val]).double().mean().item(), -val_loss))
         states.append({name: weight.clone() for name, weight in model.state_dict().items()})
@@ -152,34 +155,6 @@ def test_a_diverged_fit_fails_alone_and_says_why(store, placement):
     assert wild.status == "diverged"
     assert wild.failure.startswith("diverged at epoch 1: the training loss is")
     assert_same([calm], trained(problem, [spec()]))
-
-
-@pytest.fixture(scope="module")
-def two_classes(tmp_path_factory):
-    return dense_store(tmp_path_factory.mktemp("two") / "eig.zarr", communities(classes=2), 8)
-
-
-@pytest.mark.parametrize(
-    ("model", "metric"),
-    [("ppgnn", "macro_f1"), ("ppgnn", "roc_auc")]
-    + [(name, "accuracy") for name, model in models.MODELS.items() if model.replayable],
-)
-def test_a_step_never_asks_the_device_for_a_value(two_classes, monkeypatch, model, metric):
-    seen = set()
-
-    class Spy(TorchDispatchMode):
-        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-            seen.add(operation.overloadpacket.__name__)
-            return operation(*args, **(kwargs or {}))
-
-    problem = Problem(two_classes, LIKE_A_GPU, 8)
-    batch = Batch(problem, [Fit(problem, spec(split, model=model, metric=metric)) for split in range(2)])
-    batch.step()
-    monkeypatch.setattr(torch.Tensor, "is_cpu", property(lambda _: False))
-    with Spy():
-        batch.step()
-    assert "_fused_adam_" in seen
-    assert not seen & {"_local_scalar_dense", "item", "nonzero", "masked_select", "equal", "lift_fresh"}
 
 
 @pytest.mark.parametrize(("rows_of_budget", "kept"), [(0, 0), (75, 30), (99, 60), (100, 100)])
@@ -209,26 +184,6 @@ def test_the_cpu_reads_u_from_the_store_in_place(store):
     for tile in Problem(store, CPU, 10).layout.tiles:
         assert mapped_file(tile.data).is_relative_to(store.path)
         assert tile.data.shape[1] == 10
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-def test_cuda_graphs_match_plain_launches(store):
-    graphed, plain = (Problem(store, Placement.named("cuda", graphs), 24) for graphs in (True, False))
-    assert_same(trained(graphed, mixed_specs()), trained(plain, mixed_specs()))
-
-
-@pytest.mark.parametrize(
-    ("version", "registers"),
-    [("2.11.0+cu128", True), ("2.13.0", True), ("2.14.0a0+git", False), ("2.15.0", False)],
-)
-def test_generators_are_registered_only_with_a_torch_that_needs_it(monkeypatch, version, registers):
-    cuda, batch = MagicMock(), MagicMock(fits=[MagicMock(), MagicMock()])
-    monkeypatch.setattr(replay, "torch", SimpleNamespace(cuda=cuda, __version__=TorchVersion(version)))
-    step = replay.Replay(batch)
-    for _ in range(replay.WARM_UP_STEPS + 2):
-        step()
-    told = [call.args[0] for call in cuda.CUDAGraph().register_generator_state.call_args_list]
-    assert told == [fit.stream.generator for fit in batch.fits if registers]
 
 
 def test_the_loop_imports_no_particular_model():

@@ -54,10 +54,12 @@ def test_the_fused_layers_are_the_plain_ones(seed, nodes, size, order, rate, bas
     start, grad, results = torch.randn(nodes, size, requires_grad=True), torch.randn(nodes, size), []
     for function in (layers, layers.plainly):
         torch.manual_seed(seed)
+        layers.dropout.seed()
         out = function(start, operator)
         results.append([out, *torch.autograd.grad(out, [start, *layers.parameters()], grad)])
     torch.testing.assert_close(*results, atol=2e-4, rtol=1e-4)
     torch.manual_seed(seed)
+    layers.dropout.seed()
     with torch.no_grad():
         assert layers(start, operator).equal(results[0][0])
 
@@ -96,18 +98,9 @@ def test_the_defaults_are_the_posters_protocol_and_each_group_has_its_own_rates(
     )
     model = FitSpec("clenshaw", s, 0, 0).build(Problem(store, CPU, 0))
     names = {id(weight): name for name, weight in model.named_parameters()}
-    groups = {
-        " ".join(names[id(p)] for p in g.parameters.values()): (
-            type(o).__name__,
-            g.lr,
-            g.weight_decay,
-            getattr(o, "momentum", None),
-        )
-        for o in model.optimizers()
-        for g in o.groups
-    }
+    groups = {" ".join(names[id(p)] for p in group.parameters): group[1:] for group in model.groups()}
     assert groups == {
-        "first.weight first.bias head.weight head.bias": ("Adam", 1, 2, None),
-        "layers.weight layers.bias": ("Adam", 3, 4, None),
-        "layers.alpha": ("SGD", 5, 6, 0.7),
+        "first.weight first.bias head.weight head.bias": (1, 2, None),
+        "layers.weight layers.bias": (3, 4, None),
+        "layers.alpha": (5, 6, 0.7),
     }

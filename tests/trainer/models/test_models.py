@@ -92,9 +92,13 @@ def assert_equation(store, each, dtype=torch.float32):
 
 @pytest.fixture(scope="module", params=MODELS)
 def fit(request, problem):
-    """Trained beside a fit with other settings."""
-    other = spec(request.param, 1, lr=0.02, dropout=0.3, epochs=2)
-    return trained(problem, spec(request.param), other)[0]
+    """Trained beside a fit with other settings, to whose sizes it is padded if its model allows that."""
+    model, larger = MODELS[request.param], {"hidden": 14, "order": 4, "layers": 4, "bins": 5, "degree": 5}
+    larger = {
+        name: larger[name] for name in (larger.keys() & model.settings_type.model_fields) - {*model.rigid}
+    }
+    other = spec(request.param, 1, lr=0.02, dropout=0.3, epochs=2, **larger)
+    return trained(problem, other, spec(request.param))[1]
 
 
 @every_model
@@ -313,4 +317,4 @@ def test_only_building_a_model_with_its_layers_imports_pyg(problem, monkeypatch)
             spec(name).build(problem)
         except ImportError:
             needing.add(name)
-    assert needing == {"gcn", "gcn-jk", "gcnii", "arma", "fagcn", "supergat", "mixhop"}
+    assert needing == {"gcnii", "arma", "fagcn", "supergat", "mixhop"}

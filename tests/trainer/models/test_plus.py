@@ -36,19 +36,23 @@ def trained(store, *settings, placement=CPU):
 
 
 def votes(model):
-    own = logits(model.problem, [model(model.features)], 1)
+    own = logits(model.problem, [model(model.features)])
     return torch.stack([*own, *(each(each.states(model.features)) for each in model.advisers.values())])
 
 
 def test_each_voter_learns_from_its_own_loss(store):
     [fit] = trained(store, QUIET | {"epochs": 4, "label_smoothing": 0.3, "consistency": 0.4})
     model, nodes = fit.spec.build(fit.problem), store.graph.splits.train[0]
-    [optimizer], y = model.optimizers(), torch.tensor(store.graph.labels[nodes])
+    listed = [
+        {"params": each.parameters, "lr": each.lr, "weight_decay": each.decay} for each in model.groups()
+    ]
+    optimizer, y = torch.optim.Adam(listed), torch.tensor(store.graph.labels[nodes])
     for _ in fit.history:
         each = votes(model)
         agreeing = 0.4 * cross_entropy(each[0], (2 * each[0].detach()).softmax(1))
         sum((cross_entropy(z[nodes], y, label_smoothing=0.3) for z in each), agreeing).backward()
         optimizer.step()
+        optimizer.zero_grad()
     for own, expected in zip(fit.model.parameters(), model.parameters(), strict=True):
         torch.testing.assert_close(own, expected, atol=1e-3, rtol=0)
 

@@ -18,8 +18,10 @@ from eigen_trainer.fitting.loop import train
 from eigen_trainer.fitting.planning import complete
 from eigen_trainer.models.base import logits
 from eigen_trainer.models.ppgnn import PPGNNSettings
+from eigen_trainer.ops.dropout import dropouts
 from eigen_trainer.ops.filters.basis import WantedRows
 from eigen_trainer.ops.placement import Placement
+from eigen_trainer.ops.stacking import stacked
 from tests.trainer.equations import knot_penalty
 from tests.trainer.oracles import communities, dense_spectrum, dense_store, equation_9, renumbered
 
@@ -34,7 +36,7 @@ def spec(**settings):
 
 def evaluate(problem, model):
     with torch.no_grad():
-        return logits(problem, [model.eval()(model.features)], 0)[0].cpu().numpy()
+        return logits(problem, [model.eval()(model.features)])[0].cpu().numpy()
 
 
 @pytest.fixture(scope="module")
@@ -75,9 +77,10 @@ def test_gradients_pass_gradcheck(tmp_path, budget):
     names, weights = zip(*model.named_parameters(), strict=True)
 
     def forward(*weights):
-        torch.manual_seed(0)  # the same dropout in every call
+        for each in dropouts(model).values():  # the same masks in every call
+            each.key.fill_(12345)
         output = torch.func.functional_call(model, dict(zip(names, weights, strict=True)), model.features)
-        return logits(problem, [output], 1)
+        return logits(problem, [output])
 
     assert torch.autograd.gradcheck(forward, weights)
 
@@ -87,10 +90,11 @@ def test_kernels_give_the_gradients_that_gradcheck_passed(store):
     gradients = []
     for dtype in (torch.float32, torch.float64):
         problem = Problem(store, replace(CPU, dtype=dtype), 24)
-        models = [spec(k=k, order=k // 4, dropout=0).build(problem) for k in (24, 9, 17)]
-        z = logits(problem, [model(model.features) for model in models], 2, rows)
+        models = [spec(k=k, order=order).build(problem) for k, order in ((24, 6), (9, 2), (17, 6))]
+        learners, other = stacked(models[:2]), models[2].requires_grad_(False)
+        z = logits(problem, [model(model.features) for model in (learners, other)], rows)
         z[torch.from_numpy(rows.masks)][: rows.masks[:2].sum()].sin().sum().backward()
-        gradients.append([p.grad.double() for model in models[:2] for p in model.parameters()])
+        gradients.append([p.grad.double() for p in learners.parameters()])
     torch.testing.assert_close(*gradients, atol=2e-5, rtol=1e-5)
 
 
@@ -182,7 +186,7 @@ def test_what_earlier_releases_wrote_still_means_the_same(store):
     assert complete(store, Config("ppgnn", {"knot_penalty": 2})).settings["knot_penalty"] == 2
     model = spec().build(Problem(store, CPU, 24))
     names = {id(weight): name for name, weight in model.named_parameters()}
-    stepped = [names[id(p)] for group in model.optimizers()[0].groups for p in group.parameters.values()]
+    stepped = [names[id(p)] for group in model.groups() for p in group.parameters]
     layers = [f"mlp.{layer}.{part}" for layer in ("first", "second") for part in ("weight", "bias")]
     assert stepped == [*layers, "pieces.gamma", "gamma"]
     assert set(model.state_dict()) == set(stepped)

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn.utils.rnn import pad_sequence
 
 from eigen_trainer.ops.filters import mapped
 from eigen_trainer.ops.filters.basis import StoredBasis, WantedRows
@@ -149,7 +150,11 @@ def test_polynomials_and_their_gradients(seed, nodes, classes, orders, large, ba
             {"SMALL_NODES": 0, "CACHED_NODES": 0, "WINDOW": 16, "HUB": 12}.items() if large else ()
         ):
             patch.setattr(series, name, value)
-        ours = polynomial([PolynomialTerm(*pair, operator, basis) for pair in inputs], learners)
+        signals = torch.stack([z for z, _ in inputs]).tensor_split([learners])
+        gammas = pad_sequence([gamma for _, gamma in inputs], batch_first=True).tensor_split([learners])
+        ours = polynomial(
+            [PolynomialTerm(*pair, operator, basis) for pair in zip(signals, gammas, strict=True)]
+        )
         results = [[out, *torch.autograd.grad(out, leaves, grad)] for out in (ours, plain)]
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 

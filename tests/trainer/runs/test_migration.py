@@ -18,6 +18,7 @@ from eigen_trainer.runs import checkpoints, folders
 
 OLD = Path(__file__).parents[1] / "fixtures" / "0.1.0"
 CASES = json.loads((OLD / "expected.json").read_text())
+NOISY = CASES.pop("noisy")
 FINISHED = ["run", "sweep", "comparison", "tuned-comparison"]
 DEFAULTS = [json.loads(line) for line in (OLD / "defaults.jsonl").read_text().splitlines()]
 UNSTEADY = {"format_version", "train_seconds", "search_seconds", "run"}
@@ -71,6 +72,17 @@ def test_repeating_its_command_ends_where_that_release_did(trainer, steps, name)
         steps.clear()
     assert set(Path().glob("*/*")) == before
     assert_predicts_as_it_did(trainer, name)
+
+
+def test_a_run_with_dropout_goes_on_from_where_it_was_with_other_masks(trainer, steps):
+    curves = Path(NOISY["folder"], "metrics.csv")
+    before = pd.read_csv(curves)
+    now = printed(trainer(*NOISY["command"].split()).stdout)
+    assert steps == ["split-1-seed-0"] * 7
+    assert now["fits"][0] == NOISY["printed"]["fits"][0]
+    after = pd.read_csv(curves)
+    pd.testing.assert_frame_equal(after[: len(before)], before)
+    assert after.val_loss.iloc[-1] < after.val_loss[len(before)] < before.val_loss.iloc[-1]
 
 
 @pytest.mark.parametrize("name", ["sweep", "unfinished-sweep", "database"])

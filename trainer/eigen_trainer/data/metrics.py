@@ -9,7 +9,7 @@ from torch import Tensor
 
 ROUNDING = 2e-4
 """Logits that should be equal differ by less than this share of their size, even where terms cancel."""
-SMALLEST_SIZE = 0.1
+SMALLEST_SIZE = 1.0
 """Logits nearer to 0 still carry the rounding errors of larger terms."""
 
 
@@ -28,6 +28,13 @@ class Targets:
         nodes = np.argsort(~masks, axis=1, kind="stable")[:, : max(1, masks.sum(axis=1).max())]
         known = np.where(np.take_along_axis(masks, nodes, axis=1), labels[nodes], -1)
         return cls(torch.as_tensor(nodes.copy(), device=device), torch.as_tensor(known, device=device))
+
+    def __getitem__(self, fits: slice) -> Targets:
+        return Targets(self.nodes[fits], self.labels[fits])
+
+    def rows(self, x: Tensor) -> Tensor:
+        """(S, n, w) → (S, m, w)."""
+        return x.gather(1, self.nodes[..., None].expand(-1, -1, x.shape[2]))
 
     def logits(self, z: Tensor) -> Tensor:
         """(S, n, C) → (S, C, m). With classes in the middle, a softmax vectorises over nodes."""

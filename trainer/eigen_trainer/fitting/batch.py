@@ -1,17 +1,17 @@
-"""One epoch of several fits, sharing each pass over U and Ã."""
+"""One epoch of several fits: their stacks' steps, their scores, and when each stops."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from eigen_trainer.data.metrics import METRICS, Targets, disagreement, loss, uniform_loss
+from eigen_trainer.data.metrics import METRICS, Targets, loss
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.fitting.fit import Epoch, Fit
-from eigen_trainer.models.base import logits
-from eigen_trainer.ops.filters.basis import WantedRows
+from eigen_trainer.fitting.memory import stack_height
+from eigen_trainer.fitting.stack import Stack, masks_of
 
 
 class Batch:
@@ -21,34 +21,37 @@ class Batch:
     """
 
     def __init__(self, problem: Problem, fits: Sequence[Fit]) -> None:
-        self.problem, self.fits = problem, list(fits)
-        # Fits with no filter to share take turns, so that each finds its activations still in the cache.
-        groups = [self.fits] if fits[0].model.ends_in_filter else [[fit] for fit in fits]
-        self._passes = [_Pass(problem, group) for group in groups]
-        train, self._val = (_targets(problem, masks) for masks in _masks(problem, fits))
-        models, streams = [fit.model for fit in fits], [fit.stream for fit in fits]
-        self._decider = models[0].decider(models, streams, train, self._val)
+        families: dict[Hashable, list[Fit]] = defaultdict(list)
+        for fit in fits:
+            families[fit.model.kin].append(fit)
+        self.fits = [fit for family in families.values() for fit in family]
+        labels, device = problem.graph.labels, problem.placement.device
+        assert labels is not None
+        train, self._val = (Targets.of(masks, labels, device) for masks in masks_of(problem, self.fits))
+        self._stacks, first = list[Stack](), 0
+        for family in families.values():
+            height = stack_height(problem, [fit.spec for fit in family])
+            for members in (family[at : at + height] for at in range(0, len(family), height)):
+                span = slice(first, first := first + len(members))
+                self._stacks.append(Stack(problem, members, train[span], self._val[span]))
         self._metric = METRICS[fits[0].settings.metric or problem.graph.metric]
-        self._stopping = _EarlyStopping(fits, problem.placement.device)
+        self._stopping = _EarlyStopping(self.fits, device)
 
     def step(self) -> Tensor:
         """Evaluate the present weights, then update them. Nothing here waits for the device.
 
         Returns a row for each fit, for `record`.
         """
-        fits, results = self.fits, [each.run() for each in self._passes]
+        results = [stack.run() for stack in self._stacks]
         train_loss, z = results[0] if len(results) == 1 else map(torch.cat, zip(*results, strict=True))
-        z, labels = self._decider.run(self._val.logits(z)), self._val.labels
         with torch.no_grad():
+            labels = self._val.labels
             val_loss, val_score = loss(z.log_softmax(1), labels), self._metric(z, labels)
             epoch = (train_loss.double(), val_loss.double(), val_score)
             improved, goes_on = self._stopping.update(*epoch)
-            for fit, flag in zip(fits, improved, strict=True):
-                fit.keep_if(flag)
-        for fit in fits:
-            for optimizer in fit.optimizers:
-                optimizer.step()
-        return torch.stack([*epoch, improved.double(), goes_on.double()], dim=1)
+            for stack, flags in zip(self._stacks, improved.split(list(map(len, self._stacks))), strict=True):
+                stack.update(flags)
+        return torch.stack([*epoch, improved, goes_on], dim=1)
 
     def record(self, steps: Sequence[Tensor]) -> None:
         """Bring the results of some steps to the host. Those after a fit's last epoch are ignored."""
@@ -56,58 +59,6 @@ class Batch:
             for fit, (*epoch, improved, goes_on) in zip(self.fits, rows, strict=True):
                 if fit.status == "running":
                     fit.record(Epoch(*epoch), bool(improved), bool(goes_on))
-
-
-class _Pass:
-    """The evaluation after one update and the forward pass of the next use the same weights, so they are one
-    pass with twice the columns. Without dropout they are the same columns."""
-
-    def __init__(self, problem: Problem, fits: Sequence[Fit]) -> None:
-        self._problem, self._fits = problem, fits
-        train, val = _masks(problem, fits)
-        self._twice = any(fit.model.noisy for fit in fits)
-        self._train = _targets(problem, train)
-        self._smoothing = self._weights([fit.settings.label_smoothing for fit in fits])
-        self._consistency = self._weights([fit.settings.consistency for fit in fits])
-        scored = np.concatenate([train, val]) if self._twice else train | val
-        self._rows = WantedRows(scored) if self._consistency is None else None
-
-    def run(self) -> tuple[Tensor, Tensor]:
-        """Leaves the gradients in the models. Returns the training losses, and the logits to evaluate."""
-        fits, count = self._fits, len(self._fits)
-        # Training may update buffers such as running means, so it goes first: what is scored is what is kept.
-        outputs = [fit.output(training=True) for fit in fits]
-        penalties = [penalty for fit in fits if (penalty := fit.model.penalty()) is not None]
-        if self._twice:
-            outputs += [fit.output(training=False) for fit in fits]
-        z = logits(self._problem, outputs, count, self._rows)
-        clean = z.detach()[-count:]
-        log_p, labels = self._train.log_probabilities(z[:count]), self._train.labels
-        aim = train_loss = loss(log_p, labels)
-        if self._smoothing is not None:
-            aim = aim.lerp(uniform_loss(log_p, labels), self._smoothing)
-        if self._consistency is not None:
-            aim = aim + self._consistency * disagreement(z[:count], clean)
-        # No fit's gradient depends on another's loss, so even a NaN stays where it is.
-        sum(penalties, aim.sum()).backward()
-        return train_loss.detach(), clean
-
-    def _weights(self, values: list[float]) -> Tensor | None:
-        """A term of the loss that no fit wants is not worked out."""
-        place = self._problem.placement
-        return torch.tensor(values, dtype=place.dtype, device=place.device) if any(values) else None
-
-
-def _masks(problem: Problem, fits: Sequence[Fit]) -> tuple[np.ndarray, np.ndarray]:
-    """The training and the validation nodes of each fit."""
-    splits, chosen = problem.graph.splits, [fit.spec.split for fit in fits]
-    assert splits is not None
-    return splits.train[chosen], splits.val[chosen]
-
-
-def _targets(problem: Problem, masks: np.ndarray) -> Targets:
-    assert problem.graph.labels is not None
-    return Targets.of(masks, problem.graph.labels, problem.placement.device)
 
 
 class _EarlyStopping:

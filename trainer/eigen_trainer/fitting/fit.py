@@ -11,8 +11,9 @@ from torch import Tensor
 from eigen_trainer.config.settings import Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models import model_type
-from eigen_trainer.models.base import Filtered, Model
-from eigen_trainer.ops.optimizers import Optimizer
+from eigen_trainer.models.base import Model
+from eigen_trainer.ops.dropout import dropouts
+from eigen_trainer.ops.optimizers import Schedule, Slot, slots
 from eigen_trainer.ops.randomness import RandomStream
 
 Status = Literal["running", "finished", "diverged", "pruned"]
@@ -35,6 +36,8 @@ class FitSpec:
         """The untrained model. It starts on the CPU, and so is the same on every device."""
         with RandomStream(torch.device("cpu"), self.seed, self.split, 0).active():
             model = model_type(self.model)(problem, self.settings)
+            for dropout in dropouts(model).values():
+                dropout.seed()
         return model.to(problem.placement.device, problem.placement.dtype)
 
 
@@ -47,11 +50,13 @@ class Epoch(NamedTuple):
 
 
 class Fit:
-    """Its model and optimisers are made on first use, so a long queue of fits takes no memory."""
+    """Its tensors are made on first use, so a long queue of fits takes no memory. While it trains, they are
+    views of its stack's."""
 
     def __init__(self, problem: Problem, spec: FitSpec) -> None:
         self.problem, self.spec, self.settings = problem, spec, spec.settings
         self.stream = RandomStream(problem.placement.device, spec.seed, spec.split, 1)
+        """For a model that does not stack, and so may draw from torch's generator."""
         self.status: Status = "running"
         self.history: list[Epoch] = []
         self.best_epoch = 0
@@ -61,17 +66,27 @@ class Fit:
         return self.spec.build(self.problem)
 
     @cached_property
-    def optimizers(self) -> list[Optimizer]:
-        return self.model.optimizers()
-
-    @cached_property
-    def weights(self) -> dict[str, Tensor]:
-        """Live views of the model's parameters and buffers."""
-        return self.model.state_dict()
+    def slots(self) -> list[Slot]:
+        return slots(self.model.groups())
 
     @cached_property
     def best_weights(self) -> dict[str, Tensor]:
         return {name: weight.clone() for name, weight in self.weights.items()}
+
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        """The model's parameters and buffers."""
+        return self.model.state_dict()
+
+    @property
+    def carried(self) -> dict[str, Tensor]:
+        """All that it needs to go on, beside its weights and its stream."""
+        keys = {f"dropout/{name}": each.key for name, each in dropouts(self.model).items()}
+        return keys | {name: tensor for slot in self.slots for name, tensor in slot.state.items()}
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(len(self.history), self.settings.lr_decay, self.settings.lr_decay_every)
 
     @property
     def epochs(self) -> int:
@@ -96,24 +111,6 @@ class Fit:
         remedy = "Try a lower lr." if self.epochs else "Scale the features down."
         return f"diverged at epoch {self.epochs}: the {which} loss is {value}. {remedy}"
 
-    def output(self, training: bool) -> Tensor | Filtered:
-        model = self.model.train(training)
-        with torch.set_grad_enabled(training), self.stream.active():
-            return model(model.features)
-
-    def keep_if(self, improved: Tensor) -> None:
-        """Make the present weights the best ones. Only on the CPU is it free to look at the flag."""
-        if improved.is_cpu and not improved:
-            return
-        for name, best in self.best_weights.items():
-            torch.where(improved, self.weights[name], best, out=best)
-
-    def decay_rates(self, epoch: int) -> None:
-        if epoch and epoch % self.settings.lr_decay_every == 0:
-            for optimizer in self.optimizers:
-                for group in optimizer.groups:
-                    group.lr *= self.settings.lr_decay
-
     def record(self, epoch: Epoch, improved: bool, goes_on: bool) -> None:
         if improved:
             self.best_epoch = len(self.history)
@@ -123,5 +120,5 @@ class Fit:
 
     def release(self) -> None:
         """Free all but the history."""
-        for name in ("model", "optimizers", "weights", "best_weights"):
+        for name in ("model", "slots", "best_weights"):
             vars(self).pop(name, None)

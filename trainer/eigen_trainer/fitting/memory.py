@@ -9,6 +9,8 @@ from eigen_trainer.models.base import Footprint
 
 COPIES = 5
 """Of each weight: itself, its gradient, Adam's two moments and the best so far."""
+SMALL_STACK = 2**24
+"""Activations."""
 
 
 def fits_in_memory(problem: Problem, specs: Sequence[FitSpec]) -> int:
@@ -21,18 +23,30 @@ def fits_in_memory(problem: Problem, specs: Sequence[FitSpec]) -> int:
         _ = problem.basis  # checks the store's files, and takes its share of a card
     remedy = "Lower the setting hidden" if specs[0].settings.hidden else "Make the model smaller"
     room = placement.require(weights + step, "One fit", remedy) // 2
-    if model.ends_in_filter:
+    if model.ends_in_filter or (model.stacks and not placement.compiled):
         return max(1, room // (weights + step))
-    # These take their steps in turn, and keep only their logits meanwhile.
+    # These take their steps in turn, a stack at a time, and keep only their logits meanwhile.
     kept = 4 * problem.graph.nodes * problem.classes * placement.dtype.itemsize
-    return max(1, (room - step) // (weights + kept))
+    return max(1, (room - step * stack_height(problem, specs)) // (weights + kept))
+
+
+def stack_height(problem: Problem, specs: Sequence[FitSpec]) -> int:
+    """How many of these fits to stack. With no filter to share, a CPU gains only while they are small."""
+    model = model_type(specs[0].model)
+    if not model.stacks:
+        return 1
+    if model.ends_in_filter or not problem.placement.compiled:
+        return len(specs)
+    return min(len(specs), max(1, SMALL_STACK // max(footprint(problem, spec).activations for spec in specs)))
 
 
 def footprint(problem: Problem, spec: FitSpec) -> Footprint:
     (nodes, inputs), hidden, classes = problem.x.shape, spec.settings.hidden, problem.classes
     copies = 1 if spec.settings.normalize == "none" else 2
     more = model_type(spec.model).footprint(problem, spec.settings)
-    return Footprint(
-        more.weights + (hidden or classes) * (inputs + classes),
-        more.activations + copies * problem.entries + nodes * (3 * hidden + 16 * classes),
-    )
+    activations = more.activations + copies * problem.entries + nodes * (3 * hidden + 16 * classes)
+    if (
+        not problem.placement.compiled
+    ):  # masks, a polynomial's terms, and each fit's copy of the sparse matrices
+        activations = 2 * activations + 48 * nodes * classes + 2 * problem.entries + 4 * problem.graph.edges
+    return Footprint(more.weights + (hidden or classes) * (inputs + classes), activations)

@@ -23,12 +23,12 @@ class Adviser(nn.Module):
         self.head = Linear(width, problem.classes, dropout, relu=True)
 
     def states(self, features: Features) -> Tensor:
-        """(n, width)."""
+        """(..., n, width)."""
         raise NotImplementedError
 
     def forward(self, states: Tensor) -> Tensor:
-        """(m, width) → (m, C)."""
-        return self.head(states + self.bias)
+        """(..., m, width) → (..., m, C)."""
+        return self.head(states + self.bias[..., None, :])
 
 
 class Context(Adviser):
@@ -41,9 +41,9 @@ class Context(Adviser):
         self.degree = starting_weight(BUMPS, BUMPS, width)
 
     def states(self, features: Features) -> Tensor:
-        own, near = affine(features, self.weight).chunk(2, dim=1)
+        own, near = affine(features, self.weight).chunk(2, dim=-1)
         both = own + self.problem.once(_means).times(near)
-        return torch.addmm(both, self.problem.once(_degree_bumps), self.degree, beta=3)
+        return affine(self.problem.once(_degree_bumps), self.degree).add(both, alpha=3)
 
 
 class Links(Adviser):
@@ -60,7 +60,7 @@ class Links(Adviser):
         return self.problem.once(_hub_weighted, self._power).times(self.table)
 
     def forward(self, states: Tensor) -> Tensor:
-        return super().forward(states * (10 * (states.square().sum(1, keepdim=True) + 0.1).rsqrt()))
+        return super().forward(states * (10 * (states.square().sum(-1, keepdim=True) + 0.1).rsqrt()))
 
 
 def _means(problem: Problem) -> Sparse:

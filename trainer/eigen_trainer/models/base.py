@@ -1,25 +1,27 @@
-"""What a model is, and how several of them share one pass over the graph."""
+"""What a model is, and how its passes share one product with the graph."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.functional import pad
 
 from eigen_storage.records.graph import Operator
 from eigen_trainer.config.settings import Settings
 from eigen_trainer.data.metrics import Targets
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.scaling import Scaler
+from eigen_trainer.ops.dropout import dropouts
 from eigen_trainer.ops.filters.basis import WantedRows
 from eigen_trainer.ops.filters.polynomial import PolynomialTerm, polynomial
 from eigen_trainer.ops.filters.spectral import SpectralTerm, spectral
 from eigen_trainer.ops.layers import Features
-from eigen_trainer.ops.optimizers import Adam, Optimizer
-from eigen_trainer.ops.randomness import RandomStream
+from eigen_trainer.ops.optimizers import Group
+from eigen_trainer.ops.stacking import Stackable
 
 COMMON_SPACE: dict[str, Any] = {
     "lr": [0.001, 0.003, 0.005, 0.008, 0.01],
@@ -29,6 +31,8 @@ COMMON_SPACE: dict[str, Any] = {
 }
 """The ranges that the PP-GNN paper searches for every model (A.4)."""
 LINEAR_SPACE = {name: choices for name, choices in COMMON_SPACE.items() if name != "hidden"}
+FEW_CLASSES = 16
+"""Up to so many, a column less saves a filter more than it costs to take it out and put it back."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +42,16 @@ class Filtered:
     spectral: SpectralTerm | None = None
     polynomial: PolynomialTerm | None = None
     bias: Tensor | None = None
-    """(C,), added after the filter."""
+    """(..., C), added after the filter."""
+
+    def mapped(self, linear: Callable[[Tensor], Tensor]) -> Filtered:
+        """What gives `linear` of these logits, if it acts on the classes alone."""
+        once = cache(linear)  # the terms often share their signal
+        return Filtered(
+            self.spectral and replace(self.spectral, signal=once(self.spectral.signal)),
+            self.polynomial and replace(self.polynomial, signal=once(self.polynomial.signal)),
+            None if self.bias is None else linear(self.bias),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +80,10 @@ class Footprint(NamedTuple):
 
 @dataclass(eq=False)
 class Decider:
-    """What stands for `Model.decide` in each epoch of S fits. A subclass may fit buffers on `val`, and leave
-    gradients from `train` in parts of the models that `forward` does not reach."""
+    """What stands for `Model.decide` in each epoch of a stack. A subclass may fit buffers on `val`, and leave
+    gradients from `train` in parts of the model that `forward` does not reach."""
 
-    models: Sequence[Model]
-    streams: Sequence[RandomStream]
+    model: Model
     train: Targets
     val: Targets
 
@@ -80,9 +92,9 @@ class Decider:
         return own
 
 
-class Model(nn.Module):
-    """One fit's network. `forward` maps the features to (n, C) logits, or to a `Filtered` if it ends in a
-    linear filter. The loop then applies the filters of all its fits in one pass; nothing else differs."""
+class Model(Stackable):
+    """One fit's network, or a stack of those. `forward` maps the features to (..., n, C) logits, or to a
+    `Filtered` if it ends in a linear filter, which then serves training and evaluation in one pass."""
 
     settings_type: ClassVar[type[Settings]] = Settings
     space: ClassVar[dict[str, Any]] = COMMON_SPACE
@@ -91,6 +103,10 @@ class Model(nn.Module):
     """Whether it uses the store's eigenpairs."""
     ends_in_filter: ClassVar[bool] = False
     """Whether `forward` returns a `Filtered`."""
+    stacks: ClassVar[bool] = True
+    """Whether `forward` takes a leading axis of fits on its weights, and draws only through `Dropout`."""
+    rigid: ClassVar[tuple[str, ...]] = ()
+    """The settings that the fits of a stack must share. Others that shape a weight pad it with zeros."""
     replayable: ClassVar[bool] = True
     """Whether a CUDA graph can record its step, which must then never wait for the device."""
     decider: ClassVar[type[Decider]] = Decider
@@ -103,7 +119,7 @@ class Model(nn.Module):
     @cached_property
     def features(self) -> Features:
         """What `forward` is called with. A checkpoint must be loaded before they are asked for."""
-        return self.scaler.features()
+        return self.members[0].scaler.features()
 
     @classmethod
     def footprint(cls, problem: Problem, settings: Any) -> Footprint:
@@ -113,7 +129,13 @@ class Model(nn.Module):
     @property
     def noisy(self) -> bool:
         """Whether its output in training may differ from that in evaluation, as `consistency` penalises."""
-        return True
+        return not self.stacks or any(drop.rate for each in self.members for drop in dropouts(each).values())
+
+    @property
+    def kin(self) -> Hashable:
+        """The same for the fits of this model that can be one stack."""
+        shared = (getattr(self.settings, name, None) for name in ("normalize", *self.rigid))
+        return tuple(shared) if self.stacks else id(self)
 
     def forward(self, features: Features) -> Tensor | Filtered:
         raise NotImplementedError
@@ -123,7 +145,7 @@ class Model(nn.Module):
         return own
 
     def penalty(self) -> Tensor | None:
-        """What to add to the loss of the training pass that has just run."""
+        """(...): what to add to the loss of the training pass that has just run."""
         return None
 
     def response(self, values: np.ndarray) -> Response | None:
@@ -133,7 +155,7 @@ class Model(nn.Module):
     @torch.no_grad()
     def predict(self) -> Tensor:
         """(n, C) logits. Call `eval` first."""
-        return self.decide(logits(self.problem, [self(self.features)], 0)[0])
+        return self.decide(logits(self.problem, [self(self.features)])[0])
 
     @torch.no_grad()
     def embeddings(self) -> Tensor:
@@ -146,25 +168,41 @@ class Model(nn.Module):
             self(self.features)
         return seen[0]
 
-    def optimizers(self) -> list[Optimizer]:
-        return [Adam([(self.parameters(), self.settings.lr, self.settings.weight_decay)])]
+    def groups(self) -> list[Group]:
+        """Its parameters, with their rates and decays."""
+        return [Group(self.parameters(), self.settings.lr, self.settings.weight_decay)]
 
 
-def logits(
-    problem: Problem, outputs: Sequence[Tensor | Filtered], learners: int, rows: WantedRows | None = None
-) -> Tensor:
-    """Finish the outputs of S calls to one kind of model: (S, n, C), right at least on `rows`.
+def logits(problem: Problem, outputs: Sequence[Tensor | Filtered], rows: WantedRows | None = None) -> Tensor:
+    """Finish the outputs of some calls to one model: (S, n, C) for all their fits, right at least on `rows`.
 
-    Only the first `learners` outputs need gradients.
+    Only the first output gets gradients.
     """
     filtered = [output for output in outputs if isinstance(output, Filtered)]
     if not filtered:
-        return torch.stack([output for output in outputs if isinstance(output, Tensor)])
+        return torch.cat([z.reshape(-1, *z.shape[-2:]) for z in outputs if isinstance(z, Tensor)])
     parts = []
     if terms := [output.spectral for output in filtered if output.spectral]:
-        parts.append(spectral(problem.basis, terms, learners, rows))
+        parts.append(spectral(problem.basis, terms, rows))
     if series := [output.polynomial for output in filtered if output.polynomial]:
-        parts.append(polynomial(series, learners))
-    if biases := [output.bias for output in filtered if output.bias is not None]:
-        parts.append(torch.stack(biases)[:, None])
+        parts.append(polynomial(series))
+    if biases := [torch.atleast_2d(output.bias) for output in filtered if output.bias is not None]:
+        parts.append(torch.cat(biases)[:, None])
     return sum(parts[1:], parts[0])
+
+
+def relative_logits(
+    problem: Problem, outputs: Sequence[Tensor | Filtered], rows: WantedRows | None
+) -> Tensor:
+    """`logits`, up to a number for each node, which neither a softmax nor a vote can tell.
+
+    A filter treats all classes alike, so it can filter each one's lead over the first: a column less.
+    """
+    filtered = [output for output in outputs if isinstance(output, Filtered)]
+    if not (filtered and problem.placement.compiled and 1 < problem.classes <= FEW_CLASSES):
+        return logits(problem, outputs, rows)
+    return pad(logits(problem, [output.mapped(_leads) for output in filtered], rows), (1, 0))
+
+
+def _leads(z: Tensor) -> Tensor:
+    return z[..., 1:] - z[..., :1]

@@ -23,10 +23,11 @@ from eigen_trainer.config.settings import (
 )
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import Footprint, Model, Response
+from eigen_trainer.ops.dropout import Dropout
 from eigen_trainer.ops.filters.clenshaw import ClenshawLayers, ClenshawSeries
 from eigen_trainer.ops.filters.polynomial import CHEBYSHEV, POWERS, Recurrence
-from eigen_trainer.ops.layers import Features, Linear, dropout
-from eigen_trainer.ops.optimizers import SGD, Adam, Optimizer
+from eigen_trainer.ops.layers import Features, Linear
+from eigen_trainer.ops.optimizers import Group
 from eigen_trainer.ops.sparse import Sparse
 
 CROWDED = 40
@@ -80,19 +81,19 @@ class ClenshawGCN(Model):
     settings_type: ClassVar[type[SeriesSettings]] = ClenshawSettings
     space = WEIGHTS_SPACE | {"layer_dropout": DROPOUTS}
     basis: ClassVar[Recurrence] = CHEBYSHEV
+    rigid = ("order", "hidden")
 
     def __init__(self, problem: Problem, settings: SeriesSettings) -> None:
         super().__init__(problem, settings)
         s = settings
-        self._layer_dropout = s.layer_dropout if isinstance(s, ClenshawSettings) else 0.0
         self.first = Linear(problem.x.shape[1], s.hidden, s.dropout)
+        self.dropout = Dropout(s.dropout)
         self.head = Linear(s.hidden, problem.classes, s.dropout, relu=True)
         self.layers = ClenshawSeries(s.order, self.basis)
         if isinstance(s, WeightedSettings):
             activation = isinstance(s, ClenshawSettings)
-            self.layers = ClenshawLayers(
-                s.hidden, s.order, s.lam, self._layer_dropout, activation, self.basis
-            )
+            rate = getattr(s, "layer_dropout", 0.0)
+            self.layers = ClenshawLayers(s.hidden, s.order, s.lam, rate, activation, self.basis)
 
     @classmethod
     def footprint(cls, problem: Problem, settings: SeriesSettings) -> Footprint:
@@ -101,31 +102,26 @@ class ClenshawGCN(Model):
         copies = (2 + torch.get_num_threads()) * weights  # each thread sums gradients of its own
         return Footprint(weights, copies + (2 * layers + 8) * problem.graph.nodes * settings.hidden)
 
-    @property
-    def noisy(self) -> bool:
-        return self.settings.dropout > 0 or self._layer_dropout > 0
-
     def forward(self, features: Features) -> Tensor:
-        start = dropout(self.first(features), self.settings.dropout, self.training, relu=True)
+        start = self.dropout(self.first(features), relu=True)
         graph = self.problem.graph
         if 2 * graph.edges < CROWDED * graph.nodes:
             return self.head(self.layers(start, self.problem.operator("gcn")))
         order, places, operator = self.problem.once(_neighbours_together)
-        return self.head(self.layers(start.index_select(0, order), operator).index_select(0, places))
+        return self.head(self.layers(start.index_select(-2, order), operator).index_select(-2, places))
 
     def response(self, values: np.ndarray) -> Response:
         """The series that α stands for. The layers' weights and activations are no part of it."""
         h = self.layers.alpha.numpy(force=True)[::-1] @ self.basis.at(values, self.settings.order)
         return Response("gcn", {"polynomial": h})
 
-    def optimizers(self) -> list[Optimizer]:
+    def groups(self) -> list[Group]:
         s, alpha = self.settings, self.layers.alpha
-        groups = [([*self.first.parameters(), *self.head.parameters()], s.lr, s.weight_decay)]
+        groups = [Group([*self.first.parameters(), *self.head.parameters()], s.lr, s.weight_decay)]
         if isinstance(s, WeightedSettings):
-            groups.append(
-                ([p for p in self.layers.parameters() if p is not alpha], s.layer_lr, s.layer_decay)
-            )
-        return [Adam(groups), SGD([([alpha], s.alpha_lr, s.alpha_decay)], s.momentum)]
+            inner = [p for p in self.layers.parameters() if p is not alpha]
+            groups.append(Group(inner, s.layer_lr, s.layer_decay))
+        return [*groups, Group([alpha], s.alpha_lr, s.alpha_decay, s.momentum)]
 
 
 def _neighbours_together(problem: Problem) -> tuple[Tensor, Tensor, Sparse]:

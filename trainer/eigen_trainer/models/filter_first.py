@@ -10,7 +10,7 @@ from eigen_trainer.config.settings import Count
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import Footprint, logits
 from eigen_trainer.models.ppgnn import PPGNN, PPGNNSettings
-from eigen_trainer.ops.layers import MLP, Features, affine, drop_features
+from eigen_trainer.ops.layers import MLP, Features, affine, dropped
 
 
 class FilterFirstSettings(PPGNNSettings):
@@ -24,6 +24,7 @@ class FilterFirst(PPGNN):
     settings: FilterFirstSettings
     settings_type = FilterFirstSettings
     ends_in_filter = False
+    rigid = ("hidden",)
     mlp: MLP
     directions: Tensor
 
@@ -43,9 +44,11 @@ class FilterFirst(PPGNN):
         return Footprint(inputs * rank // 2, max(filtering, factoring))
 
     def forward(self, features: Features) -> Tensor:
-        first, x = self.mlp.first, drop_features(features, self.settings.dropout, self.training)
-        filtered = self._filtered(affine(x, self.directions @ first.weight))
-        return self.mlp.second(logits(self.problem, [filtered], 1)[0] + first.bias)
+        first, x = self.mlp.first, dropped(features, self.mlp.first.dropout)
+        z0 = affine(x, self.directions @ first.weight)
+        return self.mlp.second(
+            logits(self.problem, [self._filtered(z0)]).view_as(z0) + first.bias[..., None, :]
+        )
 
 
 def _directions(problem: Problem, rank: int) -> Tensor:

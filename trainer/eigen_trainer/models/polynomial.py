@@ -9,6 +9,7 @@ from eigen_storage.records.graph import Operator
 from eigen_trainer.config.settings import Fraction, Order, Positive, Rate, Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import Filtered, Model, Response
+from eigen_trainer.ops.dropout import Dropout
 from eigen_trainer.ops.filters.polynomial import (
     POWERS,
     PolynomialTerm,
@@ -16,8 +17,8 @@ from eigen_trainer.ops.filters.polynomial import (
     pagerank_weights,
     random_weights,
 )
-from eigen_trainer.ops.layers import Features, dropout, encoder
-from eigen_trainer.ops.optimizers import Adam, Optimizer
+from eigen_trainer.ops.layers import Features, encoder
+from eigen_trainer.ops.optimizers import Group
 
 TELEPORT_SPACE = {"alpha": [0.1, 0.2, 0.5, 0.9]}
 
@@ -52,20 +53,17 @@ class PolynomialModel(Model):
     def __init__(self, problem: Problem, settings: PolynomialSettings) -> None:
         super().__init__(problem, settings)
         self.mlp = encoder(problem.x.shape[1], settings.hidden, problem.classes, settings.dropout)
-
-    @property
-    def noisy(self) -> bool:
-        return self.settings.dropout > 0 or self.settings.filter_dropout > 0
+        self.dropout = Dropout(settings.filter_dropout)
 
     def coefficients(self) -> Tensor:
-        """(order + 1,), in `basis`."""
+        """(..., order + 1), in `basis`."""
         return self.gamma
 
     def forward(self, features: Features) -> Filtered:
         return self._filtered(self.mlp(features))
 
     def _filtered(self, z0: Tensor, bias: Tensor | None = None) -> Filtered:
-        signal = dropout(z0, self.settings.filter_dropout, self.training)
+        signal = self.dropout(z0)
         term = PolynomialTerm(signal, self.coefficients(), self.problem.operator(self.operator), self.basis)
         return Filtered(polynomial=term, bias=bias)
 
@@ -73,7 +71,7 @@ class PolynomialModel(Model):
         h = self.coefficients().numpy(force=True) @ self.basis.at(values, self.settings.order)
         return Response(self.operator, {"polynomial": h})
 
-    def _with_filter_rate(self, rate: float | None) -> list[Optimizer]:
+    def _with_filter_rate(self, rate: float | None) -> list[Group]:
         """For learned coefficients, which get no weight decay."""
         s, gamma = self.settings, self.parameters(recurse=False)
-        return [Adam([(self.mlp.parameters(), s.lr, s.weight_decay), (gamma, rate or s.lr, 0.0)])]
+        return [Group(self.mlp.parameters(), s.lr, s.weight_decay), Group(gamma, rate or s.lr, 0.0)]

@@ -20,10 +20,11 @@ from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, LINEAR_SPACE, Filtered, Model, Response
 from eigen_trainer.models.piecewise import Pieces
 from eigen_trainer.models.polynomial import LearnedSettings
+from eigen_trainer.ops.dropout import Dropout
 from eigen_trainer.ops.filters.polynomial import POWERS, PolynomialTerm
 from eigen_trainer.ops.filters.spectral import SpectralTerm
-from eigen_trainer.ops.layers import Features, dropout, encoder
-from eigen_trainer.ops.optimizers import Adam, Group, Optimizer
+from eigen_trainer.ops.layers import Features, encoder
+from eigen_trainer.ops.optimizers import Group
 
 BINS_SPACE = {"k": [256, 1024], "bins": [2, 4, 5], "degree": [2, 4, 6]}
 FILTER_SPACE = BINS_SPACE | {"eta_gpr": {"low": 0.0, "high": 1.0}}
@@ -68,18 +69,22 @@ class PPGNN(Model):
     space = COMMON_SPACE | FILTER_SPACE
     spectral = ends_in_filter = True
     sides: ClassVar[tuple[Side, ...]] = SIDES
-    columns: Tensor
+    eta_gpr: Tensor
+    knot_penalty: Tensor
 
     def __init__(self, problem: Problem, settings: BinSettings) -> None:
         super().__init__(problem, settings)
         s, bands = settings, dict(zip(SIDES, problem.bands(settings.k), strict=True))
         self.mlp = self._layers()
         start = s.start(s.degree, len(self.sides), s.bins)
-        self.pieces = Pieces([bands[side] for side in self.sides], list(map(s.eta, self.sides)), start)
+        own, layout = [bands[side] for side in self.sides], problem.layout
+        self.pieces = Pieces(own, list(map(s.eta, self.sides)), start, layout.columns)
+        self.reach = layout.reach(np.flatnonzero(self.pieces.powers.flatten(0, 2).any(0)))
+        self.constant("knot_penalty", torch.tensor(s.knot_penalty, dtype=torch.float64))
         if isinstance(s, GPRBinSettings):
-            self.gamma = nn.Parameter(s.start(s.order))
-        self.register_buffer("columns", torch.from_numpy(self.pieces.columns), persistent=False)
-        self._reach = problem.layout.reach(self.pieces.columns[self.pieces.powers.any(0).numpy()])
+            self.gamma, self.gpr_dropout = nn.Parameter(s.start(s.order)), Dropout(s.gpr_dropout)
+            # One for each power, since in a stack those past a fit's order must stay 0.
+            self.constant("eta_gpr", torch.full([s.order + 1], s.eta_gpr, dtype=torch.float64))
 
     def _layers(self) -> nn.Module:
         s = self.settings
@@ -89,18 +94,15 @@ class PPGNN(Model):
         return self._filtered(self.mlp(features))
 
     def _filtered(self, z0: Tensor) -> Filtered:
-        s, h = self.settings, self.pieces()
-        response = h.new_zeros(self.problem.layout.columns).scatter_(0, self.columns, h)
-        bins = SpectralTerm(z0, response, self._reach)
-        if not isinstance(s, GPRBinSettings):
+        bins = SpectralTerm(z0, self.pieces(), [each.reach for each in self.members])
+        if not isinstance(self.settings, GPRBinSettings):
             return Filtered(bins)
         operator = self.problem.operator(self.problem.store.spectrum.operator)
-        signal = dropout(z0, s.gpr_dropout, self.training)
-        return Filtered(bins, PolynomialTerm(signal, s.eta_gpr * self.gamma, operator))
+        return Filtered(bins, PolynomialTerm(self.gpr_dropout(z0), self.eta_gpr * self.gamma, operator))
 
     def penalty(self) -> Tensor | None:
-        weight = self.settings.knot_penalty
-        return weight * self.pieces.roughness() if weight else None
+        wanted = any(each.settings.knot_penalty for each in self.members)
+        return self.knot_penalty * self.pieces.roughness() if wanted else None
 
     def response(self, values: np.ndarray) -> Response:
         s, (bins, edges) = self.settings, self.pieces.at(values)
@@ -109,12 +111,9 @@ class PPGNN(Model):
             parts["GPR"] = s.eta_gpr * self.gamma.numpy(force=True) @ POWERS.at(values, s.order)
         return Response(self.problem.store.spectrum.operator, parts, edges)
 
-    def optimizers(self) -> list[Optimizer]:
-        return [Adam(self._groups())]
-
-    def _groups(self) -> list[Group]:
+    def groups(self) -> list[Group]:
         s, filters = self.settings, [self.pieces.gamma, *self.parameters(recurse=False)]
-        return [(self.mlp.parameters(), s.lr, s.weight_decay), (filters, s.filter_lr or s.lr, 0.0)]
+        return [Group(self.mlp.parameters(), s.lr, s.weight_decay), Group(filters, s.filter_lr or s.lr, 0.0)]
 
 
 class Low(PPGNN):

@@ -6,16 +6,16 @@ The shares s ≥ 0 are fitted on the validation nodes, in every epoch. The train
 set them, since every voter learns those by heart.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
 from pydantic import NonNegativeInt
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, one_hot
+from torch.nn.functional import one_hot
 
 from eigen_trainer.config.settings import Epochs, Fraction, NonNegative, Normalize, Positive, Rate, Select
+from eigen_trainer.data.metrics import loss, uniform_loss
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.advisers import BUMPS, Adviser, Context, Links
 from eigen_trainer.models.base import Decider, Footprint
@@ -51,49 +51,36 @@ class PlusSettings(PPGNNSettings):
 class Voting(Decider):
     """The part of an epoch in which advisers learn, and the voters' shares are fitted on validation."""
 
-    models: Sequence[PPGNNPlus]
+    model: PPGNNPlus
 
     def __post_init__(self) -> None:
-        problem, val = self.models[0].problem, self.val
-        classes, dtype = problem.classes, problem.placement.dtype
-        self._known = (val.labels >= 0).to(dtype)
-        self._truth = one_hot(val.labels.clamp(min=0), classes).mT.to(dtype)
-        self._abstention = torch.zeros_like(self._truth[0])
-        seated = [[True, *(each is not None for each in model.seats())] for model in self.models]
-        even = torch.tensor(seated, dtype=dtype, device=val.labels.device)
-        self._even = even / even.sum(1, keepdim=True)
-        self._least = even.new_tensor([LEAST, *[0] * (even.shape[1] - 1)])
+        problem, val, shares = self.model.problem, self.val, self.model.shares
+        self._known = (val.labels >= 0).to(shares.dtype)
+        self._truth = one_hot(val.labels.clamp(min=0), problem.classes).mT.to(shares.dtype)
+        self._abstention = torch.zeros_like(self._truth)
+        seated = shares.new_tensor([True, *(each is not None for each in self.model.seats())])
+        self._even, self._least = seated / seated.sum(), shares.new_tensor([LEAST, *[0] * (len(seated) - 1)])
+        self._smoothing = shares.new_tensor([each.settings.label_smoothing for each in self.model.members])
 
     def run(self, own: Tensor) -> Tensor:
         """From the filters' logits on validation to those of the vote, both (S, C, m).
 
-        Leaves the gradients in the advisers, and the new shares in the models.
+        Leaves the gradients in the advisers, and the new shares in the model.
         """
-        ballots = [
-            torch.stack([own[number], *(self._consult(number, each) for each in model.seats())])
-            for number, model in enumerate(self.models)
-        ]
-        votes, shares = torch.stack(ballots), torch.stack([model.shares for model in self.models])
+        votes, shares = torch.stack([own, *map(self._consult, self.model.seats())], 1), self.model.shares
         for _ in range(STEPS):
             shares = self._improved(shares, votes)
-        for model, new in zip(self.models, shares, strict=True):
-            model.shares.copy_(new)
-        return _mixed(shares, votes)
+        return _mixed(self.model.shares.copy_(shares), votes)
 
-    def _consult(self, number: int, adviser: Adviser | None) -> Tensor:
-        """(C, m), its logits on validation."""
+    def _consult(self, adviser: Adviser | None) -> Tensor:
+        """(S, C, m), its logits on validation."""
         if adviser is None:
             return self._abstention
-        model, train = self.models[number], self.train
-        states = adviser.states(model.features)
-        with self.streams[number].active():
-            z = adviser.train()(states.index_select(0, train.nodes[number]))
-        smoothing = model.settings.label_smoothing
-        cross_entropy(
-            z.T[None], train.labels[number, None], ignore_index=-1, label_smoothing=smoothing
-        ).backward()
+        states, labels = adviser.states(self.model.features), self.train.labels
+        log_p = adviser.train()(self.train.rows(states)).mT.contiguous().log_softmax(1)
+        loss(log_p, labels).lerp(uniform_loss(log_p, labels), self._smoothing).sum().backward()
         with torch.no_grad():
-            return adviser.eval()(states.index_select(0, self.val.nodes[number])).T
+            return adviser.eval()(self.val.rows(states)).mT
 
     def _improved(self, shares: Tensor, votes: Tensor) -> Tensor:
         """A damped Newton step on Σ cross-entropy + |s − even|²/2, from shares (S, V) and votes (S, V, C, m).
@@ -116,6 +103,7 @@ def _mixed(shares: Tensor, votes: Tensor) -> Tensor:
 class PPGNNPlus(PPGNN):
     settings: PlusSettings
     settings_type, decider = PlusSettings, Voting
+    rigid = ("context", "links", "hub_power")
     space: ClassVar[dict[str, Any]] = {
         "input_dropout": [0.0, 0.5, 0.7],
         "weight_decay": {"low": 1e-4, "high": 1.5e-3, "log": True},
@@ -158,10 +146,10 @@ class PPGNNPlus(PPGNN):
         votes = zip(self.shares[1:], self.seats(), strict=True)
         return sum((s * each(each.states(self.features)) for s, each in votes if each), self.shares[0] * own)
 
-    def _groups(self) -> list[Group]:
+    def groups(self) -> list[Group]:
         s = self.settings
         decays = {"context": s.context_decay, "links": s.links_decay}
         return [
-            *super()._groups(),
-            *((each.parameters(), s.lr, decays[name]) for name, each in self.advisers.items()),
+            *super().groups(),
+            *(Group(each.parameters(), s.lr, decays[name]) for name, each in self.advisers.items()),
         ]

@@ -1,4 +1,4 @@
-"""Layers that are fast on sparse features and on the CPU. They draw from torch's global generator."""
+"""Layers that are fast on sparse features. Each serves one fit or a stack, so signals are (..., n, w)."""
 
 import math
 from typing import Any
@@ -7,54 +7,39 @@ import torch
 from torch import Tensor, nn
 
 from eigen_trainer.ops import kernels
-from eigen_trainer.ops.kernels import masking, perceptron
-from eigen_trainer.ops.kernels.masking import Mask
+from eigen_trainer.ops.dropout import Dropout
+from eigen_trainer.ops.kernels import perceptron
+from eigen_trainer.ops.kernels.masking import Noise
 from eigen_trainer.ops.sparse import Sparse
+from eigen_trainer.ops.stacking import Stackable
 
 Features = Tensor | Sparse
 
 
-def dropout(x: Tensor, rate: float, training: bool, relu: bool = False) -> Tensor:
-    """Dropout, after a ReLU if asked, in one pass over x."""
-    if not training or rate == 0:
-        return x.relu() if relu else x
-    if kernels.serves(x):
-        return _Dropout.apply(x, Mask.draw(rate), relu)
-    return nn.functional.dropout(x.relu() if relu else x, rate)
-
-
-def drop_features(x: Features, rate: float, training: bool) -> Features:
+def dropped(x: Features, dropout: Dropout, relu: bool = False) -> Features:
     """Sparse features are dropped on their non-zeros only, which is the same thing."""
     if not isinstance(x, Sparse):
-        return dropout(x, rate, training)
-    return x.with_values(dropout(x.values, rate, training)) if training and rate else x
+        return dropout(x, relu)
+    row = x.values[None]
+    return x if (left := dropout(row)) is row else x.with_values(left.squeeze(-2))
 
 
 def affine(x: Features, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """x @ weight + bias."""
+    """x @ weight + bias. The fits of a stack may share one x."""
     if isinstance(x, Sparse):
         return x.times(weight, bias)
-    # For a few outputs, BLAS is up to four times faster with the weight the other way round.
-    return nn.functional.linear(x, weight.T.contiguous(), bias)
+    if kernels.serves(x):  # for a few outputs, BLAS is up to four times faster with the weight this way round
+        weight = weight.mT.contiguous().mT
+    if weight.dim() == 2:
+        return nn.functional.linear(x, weight.T, bias)
+    x = x.expand(len(weight), -1, -1)
+    return x.bmm(weight) if bias is None else torch.baddbmm(bias[:, None], x, weight)
 
 
 def starting_weight(inputs: int, *shape: int) -> nn.Parameter:
     """As `nn.Linear` with that many inputs starts."""
     bound = 1 / math.sqrt(inputs)
     return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
-
-
-class _Dropout(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, mask: Mask, relu: bool) -> Tensor:
-        out = masking.drop(x, mask, x if relu else None)
-        ctx.mask = mask
-        ctx.save_for_backward(out if relu else None)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return masking.drop(grad, ctx.mask, *ctx.saved_tensors), None, None
 
 
 class Linear(nn.Module):
@@ -67,21 +52,20 @@ class Linear(nn.Module):
         """With `relu`, dense input passes through a ReLU first."""
         super().__init__()
         self.weight, self.bias = starting_weight(inputs, inputs, outputs), starting_weight(inputs, outputs)
-        self.dropout, self.relu = dropout, relu
+        self.dropout, self.relu = Dropout(dropout), relu
 
     def forward(self, x: Features) -> Tensor:
-        if isinstance(x, Sparse):
-            return affine(drop_features(x, self.dropout, self.training), self.weight, self.bias)
-        return affine(dropout(x, self.dropout, self.training, self.relu), self.weight, self.bias)
+        return affine(dropped(x, self.dropout, self.relu), self.weight, self.bias)
 
 
-class MLP(nn.Module):
+class MLP(Stackable):
     """Dropout, linear, ReLU, dropout, linear."""
 
     def __init__(
         self, inputs: int, hidden: int, outputs: int, dropout: float, input_dropout: float | None = None
     ) -> None:
         super().__init__()
+        self.hidden = hidden
         self.first = Linear(inputs, hidden, dropout if input_dropout is None else input_dropout)
         self.second = Linear(hidden, outputs, dropout, relu=True)
 
@@ -89,8 +73,12 @@ class MLP(nn.Module):
         first, second = self.first, self.second
         if not (isinstance(x, Sparse) and kernels.serves(x.values)):
             return second(first(x))
-        masks = tuple(Mask.draw(layer.dropout if self.training else 0) for layer in (first, second))
-        return _SparseMLP.apply(x, masks, first.weight, first.bias, second.weight, second.bias)
+        sizes = [each.hidden for each in self.members]
+        masks = first.dropout.compiled(1, len(x.values)), second.dropout.compiled(x.shape[0], max(sizes))
+        weights = [first.weight, first.bias, second.weight, second.bias]
+        if first.weight.dim() == 3:
+            return _SparseMLP.apply(x, sizes, masks, *weights)
+        return _SparseMLP.apply(x, sizes, masks, *(each[None] for each in weights))[0]
 
 
 def encoder(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Module:
@@ -100,14 +88,22 @@ def encoder(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Module
 
 class _SparseMLP(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Sparse, masks: tuple[Mask, Mask], *weights: Tensor) -> Tensor:
-        out, dropped, hidden = perceptron.forward(x.parts, weights, masks)
-        ctx.x, ctx.scale = x, masks[1].scale
-        ctx.save_for_backward(dropped, hidden, weights[2])
-        return out
+    def forward(
+        ctx: Any, x: Sparse, sizes: list[int], masks: tuple[Noise, Noise], *weights: Tensor
+    ) -> Tensor:
+        each = [
+            perceptron.forward(x.parts, tuple(w[s] for w in weights), (masks[0].of(s), masks[1].of(s)))
+            for s in range(len(sizes))
+        ]
+        ctx.x, ctx.scales, ctx.kept = x, masks[1].scales, [rest for _, *rest in each]
+        ctx.save_for_backward(weights[2])
+        return torch.stack([out for out, *_ in each])
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, (dropped, hidden, w2) = ctx.x, ctx.saved_tensors
-        parts = (x.indptr, x.indices, dropped)
-        return None, None, *perceptron.backward(parts, x.shape[1], hidden, w2, grad, ctx.scale)
+        x, [w2] = ctx.x, ctx.saved_tensors
+        each = [
+            perceptron.backward((*x.parts[:2], values), x.shape[1], hidden, w2[s], grad[s], ctx.scales[s])
+            for s, (values, hidden) in enumerate(ctx.kept)
+        ]
+        return None, None, None, *map(torch.stack, zip(*each, strict=True))

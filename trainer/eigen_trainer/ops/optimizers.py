@@ -1,94 +1,116 @@
-"""Adam and SGD on torch's functional interface. Its optimiser classes import the compiler, which takes as
-long as importing torch, and wrap each step in hooks that cost more than a small model's update."""
+"""Adam and SGD for a stack, in which each fit has its own rates and is at its own step.
 
-from collections import defaultdict
-from collections.abc import Iterable
+All that changes is on the device and changes in place, as a CUDA graph needs.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
-from torch.optim.sgd import sgd
 
-Group = tuple[Iterable[nn.Parameter], float, float]
-"""Parameters, their rate and their weight decay."""
+from eigen_trainer.ops import kernels
+from eigen_trainer.ops.kernels import adam
+from eigen_trainer.ops.stacking import joined
+
+EPSILON = 1e-8
 
 
-@dataclass
-class Numbered:
-    """A group, with its parameters by their numbers in the optimiser."""
+class Group(NamedTuple):
+    """Parameters that learn alike: by Adam, or with a `momentum` by SGD."""
 
-    parameters: dict[int, nn.Parameter]
-    lr: float | Tensor
-    weight_decay: float
+    parameters: Iterable[nn.Parameter]
+    lr: float
+    decay: float
+    momentum: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """One weight of one fit, and what the optimiser remembers of it, by the names it has in a checkpoint."""
+
+    group: Group
+    state: dict[str, Tensor]
+
+
+class Schedule(NamedTuple):
+    """A fit that has taken `steps`, and whose rates are multiplied by `factor` after `every` so many."""
+
+    steps: int
+    factor: float
+    every: int
+
+
+def slots(groups: Iterable[Group]) -> list[Slot]:
+    found, counts = [], Counter[int]()
+    for group in groups:
+        sgd = int(group.momentum is not None)
+        for weight in group.parameters:
+            names = ["momentum_buffer"] if sgd else ["exp_avg", "exp_avg_sq"]
+            state = {f"optimizer{sgd}/{counts[sgd]}.{name}": torch.zeros_like(weight) for name in names}
+            found.append(Slot(group, state))
+            counts[sgd] += 1
+    return found
 
 
 class Optimizer:
-    def __init__(self, groups: Iterable[Group]) -> None:
-        self.groups: list[Numbered] = []
-        self.state: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        """By each parameter's number, under torch's names."""
-        for parameters, lr, decay in groups:
-            numbered = dict(enumerate(parameters, sum(len(each.parameters) for each in self.groups)))
-            self.groups.append(Numbered(numbered, float(lr), decay))
-        self.device = self.groups[0].parameters[0].device
-        if self.device.type == "cuda":
-            for group in self.groups:  # a CUDA graph would freeze a plain number, and miss the rate's decay
-                group.lr = torch.tensor(group.lr, device=self.device)
+    def __init__(
+        self, groups: Iterable[Group], slots: Sequence[Sequence[Slot]], schedules: Sequence[Schedule]
+    ) -> None:
+        """`groups` are the stack's. Each fit's `slots` go on showing its part of the state."""
+        self.weights = [weight for group in groups for weight in group.parameters]
+        like, fits = self.weights[0], len(schedules)
+        exact = {"dtype": torch.float64, "device": like.device}
+        self._states = [
+            [joined([slot.state[name] for slot in each]).view(fits, -1) for name in each[0].state]
+            for each in zip(*slots, strict=True)
+        ]
+        table = [[(s.group.lr, s.group.decay, s.group.momentum or 0) for s in own] for own in slots]
+        self._lrs, *rest = torch.tensor(table, **exact).permute(2, 1, 0).contiguous()[..., None]  # type: ignore[arg-type]
+        self._decays, self._momenta = (each.to(like.dtype) for each in rest)
+        self._steps, self._factors, self._every = torch.tensor(schedules, **exact).T.contiguous()[..., None]  # type: ignore[arg-type]
+        self._betas = torch.tensor(adam.BETAS, **exact)[:, None, None]  # type: ignore[arg-type]
 
     @torch.no_grad()
     def step(self) -> None:
-        """Use the gradients up."""
-        for group in self.groups:
-            if taught := {number: p for number, p in group.parameters.items() if p.grad is not None}:
-                weights: list[Tensor] = list(taught.values())
-                self._update(group, weights, [p.grad for p in weights], [self.state[n] for n in taught])
-                for weight in weights:
-                    weight.grad = None
+        dtype, fits = self.weights[0].dtype, len(self._steps)
+        lrs = self._lrs * self._factors ** (self._steps // self._every)
+        first, second = 1 - self._betas ** self._steps.add_(1)
+        root = second.sqrt()  # Adam's corrections for the moments' bias go into its rate and its ε
+        rates, floors = (lrs * (root / first)).to(dtype), (EPSILON * root).to(dtype)
+        by_adam = []
+        for at, (weight, state) in enumerate(zip(self.weights, self._states, strict=True)):
+            if weight.grad is None:
+                continue
+            own = (weight.view(fits, -1), weight.grad.reshape(fits, -1), *state)
+            if len(state) == 1:
+                _sgd(own, lrs[at].to(dtype), self._decays[at], self._momenta[at])
+            elif kernels.serves(weight):
+                adam.step(own, rates[at], self._decays[at], floors)
+            else:
+                by_adam.append((*own, rates[at], self._decays[at]))
+        if by_adam:
+            _adam(by_adam, floors)
 
-    def _update(self, group: Numbered, weights: list[Tensor], grads: list, states: list[dict]) -> None:
-        raise NotImplementedError
-
-
-class Adam(Optimizer):
-    def _update(self, group: Numbered, weights: list[Tensor], grads: list, states: list[dict]) -> None:
-        for weight, state in zip(weights, states, strict=True):
-            if not state:
-                state["step"] = torch.zeros((), dtype=torch.float32, device=self.device)
-                state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(weight), torch.zeros_like(weight)
-        means, squares, steps = (
-            [each[name] for each in states] for name in ("exp_avg", "exp_avg_sq", "step")
-        )
-        adam(
-            *(weights, grads, means, squares, [], steps),
-            fused=True,
-            capturable=self.device.type == "cuda",
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=group.lr,
-            weight_decay=group.weight_decay,
-            eps=1e-8,
-            maximize=False,
-        )
+    def zero_grad(self) -> None:
+        for weight in self.weights:
+            weight.grad = None
 
 
-class SGD(Optimizer):
-    def __init__(self, groups: Iterable[Group], momentum: float) -> None:
-        super().__init__(groups)
-        self.momentum = momentum
+def _adam(table: Sequence[tuple[Tensor, ...]], floors: Tensor) -> None:
+    """The steps that all fits take alike are one launch for all the weights."""
+    weights, grads, means, squares, rates, decays = map(list, zip(*table, strict=True))
+    grads = list(map(torch.addcmul, grads, weights, decays, strict=True))
+    torch._foreach_lerp_(means, grads, 1 - adam.BETAS[0])
+    torch._foreach_mul_(squares, adam.BETAS[1])
+    torch._foreach_addcmul_(squares, grads, grads, 1 - adam.BETAS[1])
+    roots = [root.add_(floors) for root in torch._foreach_sqrt(squares)]
+    torch._foreach_addcdiv_(weights, list(map(torch.mul, means, rates, strict=True)), roots, -1)
 
-    def _update(self, group: Numbered, weights: list[Tensor], grads: list, states: list[dict]) -> None:
-        for weight, state in zip(weights, states, strict=True):
-            if self.momentum and not state:
-                state["momentum_buffer"] = torch.zeros_like(weight)
-        sgd(
-            *(weights, grads, [state["momentum_buffer"] for state in states if state]),
-            fused=True,
-            weight_decay=group.weight_decay,
-            momentum=self.momentum,
-            lr=group.lr,  # type: ignore[arg-type]
-            dampening=0,
-            nesterov=False,
-            maximize=False,
-        )
+
+def _sgd(state: tuple[Tensor, ...], rates: Tensor, decays: Tensor, momenta: Tensor) -> None:
+    weights, grads, velocities = state
+    torch.addcmul(grads.addcmul(weights, decays), velocities, momenta, out=velocities)
+    weights.addcmul_(velocities, rates, value=-1)

@@ -1,6 +1,6 @@
-"""Sparse matrices whose backward product is as fast as the forward one."""
+"""Sparse matrices that multiply a whole stack at once, and whose backward product is as fast."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,65 +14,130 @@ from eigen_trainer.ops import kernels
 from eigen_trainer.ops.kernels import csr
 from eigen_trainer.ops.placement import Placement
 
+NARROW = 16
+"""Signals with fewer columns would leave vectors part empty, and so lie side by side for a product."""
+
 
 @dataclass(frozen=True, eq=False)
-class Sparse:
-    """A CSR matrix that is not learned. It keeps its transpose's layout, which torch would sort out anew
-    in every backward pass."""
+class Pattern:
+    """Where the entries of a CSR matrix lie."""
 
     indptr: Tensor
     indices: Tensor
-    values: Tensor
     shape: tuple[int, int]
-    mirror: tuple[Tensor, Tensor, Tensor] | None
-    """The transpose's indptr and indices, and where its values lie among ours. None if symmetric."""
+    _largest: list[Pattern] = field(default_factory=list)
+
+    def repeated(self, count: int) -> Pattern:
+        """So many copies along the diagonal. Fewer copies are the start of more."""
+        (rows, columns), entries = self.shape, len(self.indices)
+        if not self._largest or self._largest[0].shape[0] < count * rows:
+            index = _index_type(count * max(entries, rows, columns))
+            copies = torch.arange(count, dtype=index, device=self.indices.device)[:, None]
+            indptr = torch.cat([self.indptr[:1], (self.indptr[1:] + entries * copies).view(-1)])
+            indices = (self.indices + columns * copies).view(-1)
+            self._largest[:] = [Pattern(indptr, indices, (count * rows, count * columns))]
+        [large], shape = self._largest, (count * rows, count * columns)
+        return Pattern(large.indptr[: shape[0] + 1], large.indices[: count * entries], shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    """A matrix that is not learned. It keeps its transpose's pattern, which torch would sort out anew in
+    every backward pass."""
+
+    pattern: Pattern
+    values: Tensor
+    """(entries,), or (S, entries) where each fit of a stack has its own."""
+    mirror: tuple[Pattern, Tensor] | None
+    """The transpose's pattern, and where its values lie among ours. None if symmetric."""
 
     @classmethod
     def of(cls, matrix: sp.csr_array, placement: Placement, symmetric: bool = False) -> Sparse:
-        index = torch.int32 if max(matrix.nnz, *matrix.shape) < 2**31 else torch.int64
+        index = _index_type(max(matrix.nnz, *matrix.shape))
 
         def place(array: np.ndarray, dtype: torch.dtype = index) -> Tensor:
             return torch.as_tensor(array, dtype=dtype, device=placement.device)
 
+        def pattern(of: sp.csr_array) -> Pattern:
+            return Pattern(place(of.indptr), place(of.indices), of.shape)
+
         mirror = None
         if not symmetric:
-            places = sp.csr_array(
-                (np.arange(matrix.nnz), matrix.indices, matrix.indptr), matrix.shape
-            ).tocsc()
-            mirror = (place(places.indptr), place(places.indices), place(places.data))
-        values = place(matrix.data, placement.dtype)
-        return cls(place(matrix.indptr), place(matrix.indices), values, matrix.shape, mirror)
+            places = sp.csr_array((np.arange(matrix.nnz), matrix.indices, matrix.indptr), matrix.shape)
+            transposed = places.T.tocsr()
+            mirror = (pattern(transposed), place(transposed.data))
+        return cls(pattern(matrix), place(matrix.data, placement.dtype), mirror)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pattern.shape
 
     @property
     def parts(self) -> tuple[Tensor, Tensor, Tensor]:
-        return self.indptr, self.indices, self.values
+        return self.pattern.indptr, self.pattern.indices, self.values
+
+    def diagonal(self, count: int) -> Tensor:
+        """As torch takes it, with the matrix of each of so many fits along the diagonal."""
+        pattern, shared = self.pattern.repeated(count), self.values.dim() == 1
+        values = self.values.repeat(count) if shared else self.values.reshape(-1)
+        return csr_tensor((pattern.indptr, pattern.indices, values), pattern.shape)
+
+    @cached_property
+    def tensor(self) -> Tensor:
+        """As torch takes it."""
+        return csr_tensor(self.parts, self.shape)
 
     def with_values(self, values: Tensor) -> Sparse:
         return replace(self, values=values)
 
     def times(self, dense: Tensor, bias: Tensor | None = None) -> Tensor:
-        """self @ dense + bias, differentiable in both."""
+        """self @ dense + bias, from (..., m, w) and (..., w). It is differentiable in both."""
         if torch.is_grad_enabled():
             return _Product.apply(self, dense, bias)
-        return _product(self.parts, dense, bias)
+        return _product(self, dense, bias)
 
     def transpose_times(self, dense: Tensor) -> Tensor:
-        if self.mirror is None:
-            return self.times(dense)
-        return _product(self._transposed, dense, None)
+        return (self if self.mirror is None else self._transposed).times(dense)
 
     @cached_property
-    def _transposed(self) -> tuple[Tensor, Tensor, Tensor]:
+    def _transposed(self) -> Sparse:
         assert self.mirror is not None
-        indptr, indices, places = self.mirror
-        return indptr, indices, self.values.index_select(0, places)
+        pattern, places = self.mirror
+        return Sparse(pattern, self.values.index_select(-1, places), None)
 
 
-def _product(parts: tuple[Tensor, Tensor, Tensor], dense: Tensor, bias: Tensor | None) -> Tensor:
-    if kernels.serves(dense):
-        return csr.product(parts, dense, bias)
-    out = csr_tensor(parts, (len(parts[0]) - 1, len(dense))) @ dense.contiguous()
-    return out if bias is None else out.add_(bias)
+def side_by_side(signals: Tensor) -> Tensor:
+    """(S, n, w) → (n, S·w), which one product serves. It is a view if the signals lie that way."""
+    return signals.transpose(0, 1).flatten(1)
+
+
+def apart(columns: Tensor, count: int) -> Tensor:
+    """The reverse, always as a view."""
+    return columns.unflatten(1, (count, columns.shape[1] // count)).transpose(0, 1)
+
+
+def _index_type(largest: int) -> torch.dtype:
+    return torch.int32 if largest < 2**31 else torch.int64
+
+
+def _product(matrix: Sparse, dense: Tensor, bias: Tensor | None) -> Tensor:
+    compiled, shared = kernels.serves(dense), matrix.values.dim() == 1
+    if dense.dim() == 3 and shared and dense.shape[2] < NARROW:
+        return apart(
+            _product(matrix, side_by_side(dense), None if bias is None else bias.flatten()), len(dense)
+        )
+    if compiled and dense.dim() == 3:
+        *pattern, values = matrix.parts
+        each = zip(
+            values.expand(len(dense), -1), dense, [None] * len(dense) if bias is None else bias, strict=True
+        )
+        return torch.stack([csr.product((*pattern, own), x, shift) for own, x, shift in each])
+    if compiled:
+        return csr.product(matrix.parts, dense, bias)
+    out = dense.new_empty(*dense.shape[:-2], matrix.shape[0], dense.shape[-1])
+    flat, whole = out.flatten(0, -2), matrix.tensor if dense.dim() == 2 else matrix.diagonal(len(dense))
+    torch.addmm(flat, whole, dense.contiguous().flatten(0, -2), beta=0, out=flat)
+    return out if bias is None else out.add_(bias[..., None, :])
 
 
 class _Product(torch.autograd.Function):
@@ -83,4 +148,4 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor | None]:
-        return None, ctx.matrix.transpose_times(grad), grad.sum(0) if ctx.needs_input_grad[2] else None
+        return None, ctx.matrix.transpose_times(grad), grad.sum(-2) if ctx.needs_input_grad[2] else None

@@ -155,7 +155,7 @@ class Findings:
                 kept[band.columns.tolist()] = 1
             term = replace(output.spectral, response=kept * output.spectral.response)
             outputs.append(replace(output, spectral=term))
-        return model.decide(logits(problem, outputs, 0)).cpu()
+        return model.decide(logits(problem, outputs)).cpu()
 
     def _scores(self, fit: FitResult, z: Tensor) -> list[list[float]]:
         """Of each of S logits, on validation and on test: (2, S)."""

@@ -108,9 +108,7 @@ class Checkpoint:
         if fit.status == "running":
             tensors |= {f"present/{name}": weight for name, weight in fit.weights.items()}
             tensors["stream/state"] = fit.stream.generator.get_state()
-            for number, optimizer in enumerate(fit.optimizers):
-                for parameter, state in optimizer.state.items():
-                    tensors |= {f"optimizer{number}/{parameter}.{name}": state[name] for name in state}
+            tensors |= fit.carried
         about = {
             "format_version": FORMAT_VERSION,
             "spec": asdict(fit.spec) | {"settings": fit.settings.model_dump()},
@@ -120,7 +118,7 @@ class Checkpoint:
             "val_score": fit.best.val_score,
             "seconds": seconds,
         }
-        on_host = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+        on_host = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
         with replacing(path) as partial:
             partial.write_bytes(safetensors.torch.save(on_host, {_KEY: json.dumps(about)}))
 
@@ -152,12 +150,10 @@ class Checkpoint:
         for name, weight in fit.best_weights.items():
             weight.copy_(groups["best"][name])
         fit.stream.generator.set_state(groups["stream"]["state"])
-        for number, optimizer in enumerate(fit.optimizers):
-            for key, tensor in groups[f"optimizer{number}"].items():
-                parameter, name = key.split(".", 1)
-                optimizer.state[int(parameter)][name] = tensor.to(optimizer.device)
-        for epoch in range(len(fit.history)):
-            fit.decay_rates(epoch)
+        for key, tensor in fit.carried.items():
+            group, _, name = key.partition("/")
+            if name in groups[group]:  # release 0.1.0 had no keys for dropout, and no state before a gradient
+                tensor.copy_(groups[group][name])
 
     def _load(self, model: Model, weights: dict[str, Tensor]) -> None:
         try:

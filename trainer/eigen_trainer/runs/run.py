@@ -75,7 +75,9 @@ def run_in_memory(problem: Problem, config: Config) -> Trained:
     fits, started = _new_fits(problem, config), time.monotonic()
     weights: dict[str, dict[str, Tensor]] = {}
     for batch in _batches(problem, fits):
-        weights |= {fit.spec.name: fit.best_weights for fit in batch if fit.status == "finished"}
+        for fit in batch:
+            if fit.status == "finished":  # a copy, or it would keep the whole stack alive
+                weights[fit.spec.name] = {name: each.clone() for name, each in fit.best_weights.items()}
 
     def best_model(problem: Problem, spec: FitSpec) -> Model:
         model = spec.build(problem)

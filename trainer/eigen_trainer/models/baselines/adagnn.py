@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from eigen_trainer.config.settings import Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
-from eigen_trainer.ops.layers import Features, affine, dropout, starting_weight
+from eigen_trainer.ops.dropout import Dropout
+from eigen_trainer.ops.layers import Features, affine, starting_weight
 from eigen_trainer.ops.sparse import Sparse
 
 
@@ -28,19 +29,21 @@ class _OuterLayer(nn.Module):
 
     def forward(self, x: Features, operator: Sparse) -> Tensor:
         # (X − L X diag(φ)) W = Ã X (W + δW) − X δW, in which X stays sparse.
-        change = self.delta[:, None] * self.weight
+        change = self.delta[..., None] * self.weight
         return operator.times(affine(x, self.weight + change), self.bias) - affine(x, change)
 
 
 class AdaGNN(Model):
     settings_type = AdaGNNSettings
     space = COMMON_SPACE | {"layers": [2, 4, 8, 16, 32, 128]}
+    rigid = ("layers", "hidden")
 
     def __init__(self, problem: Problem, settings: AdaGNNSettings) -> None:
         super().__init__(problem, settings)
         self.first = _OuterLayer(problem.x.shape[1], settings.hidden)
         self.phi = nn.ParameterList(torch.zeros(settings.hidden) for _ in range(settings.layers - 2))
         self.last = _OuterLayer(settings.hidden, problem.classes)
+        self.dropout = Dropout(settings.dropout)
 
     @classmethod
     def footprint(cls, problem: Problem, settings: AdaGNNSettings) -> Footprint:
@@ -48,8 +51,8 @@ class AdaGNN(Model):
         return Footprint(0, ((3 * settings.layers + 3) * nodes + 6 * inputs) * settings.hidden)
 
     def forward(self, features: Features) -> Tensor:
-        operator, rate = self.problem.operator("gcn"), self.settings.dropout
-        h = dropout(self.first(features, operator), rate, self.training, relu=True)
+        operator = self.problem.operator("gcn")
+        h = self.dropout(self.first(features, operator), relu=True)
         for phi in self.phi:
-            h = dropout(h.lerp(operator.times(h), phi), rate, self.training)
+            h = self.dropout(h.lerp(operator.times(h), phi[..., None, :]))
         return self.last(h, operator)

@@ -17,4 +17,4 @@ class APPNP(PolynomialModel):
 
     def __init__(self, problem: Problem, settings: APPNPSettings) -> None:
         super().__init__(problem, settings)
-        self.register_buffer("gamma", pagerank_weights(settings.alpha, settings.order), persistent=False)
+        self.constant("gamma", pagerank_weights(settings.alpha, settings.order))

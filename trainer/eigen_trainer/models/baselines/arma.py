@@ -11,6 +11,7 @@ from eigen_trainer.config.settings import Depth, LinearSettings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import LINEAR_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import Operand, fed
+from eigen_trainer.ops.dropout import Dropout
 from eigen_trainer.ops.layers import Features
 
 
@@ -22,11 +23,13 @@ class ARMASettings(LinearSettings):
 class ARMA(Model):
     settings_type = ARMASettings
     space = LINEAR_SPACE | {"stacks": {"low": 1, "high": 10}, "layers": {"low": 1, "high": 10}}
+    stacks = False
 
     def __init__(self, problem: Problem, settings: ARMASettings) -> None:
         super().__init__(problem, settings)
         s, inputs = settings, problem.x.shape[1]
         self.conv = fed(pyg_layers().ARMAConv(inputs, problem.classes, s.stacks, s.layers, dropout=s.dropout))
+        self.dropout = Dropout(s.dropout)
 
     @classmethod
     def footprint(cls, problem: Problem, settings: ARMASettings) -> Footprint:
@@ -35,4 +38,4 @@ class ARMA(Model):
         return Footprint(weights, 2 * weights + 4 * width * nodes + settings.layers * problem.entries)
 
     def forward(self, features: Features) -> Tensor:
-        return self.conv(Operand(features), self.problem.operator("sym"))
+        return self.conv(Operand(features, dropout=self.dropout), self.problem.operator("sym"))

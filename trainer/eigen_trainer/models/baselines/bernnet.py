@@ -11,7 +11,7 @@ from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE
 from eigen_trainer.models.polynomial import PolynomialModel, PolynomialSettings
 from eigen_trainer.ops.filters.polynomial import CHEBYSHEV, bernstein_to_chebyshev
-from eigen_trainer.ops.optimizers import Optimizer
+from eigen_trainer.ops.optimizers import Group
 
 
 class BernNetSettings(PolynomialSettings):
@@ -32,10 +32,10 @@ class BernNet(PolynomialModel):
     def __init__(self, problem: Problem, settings: BernNetSettings) -> None:
         super().__init__(problem, settings)
         self.theta = nn.Parameter(torch.ones(settings.order + 1))
-        self.register_buffer("change", bernstein_to_chebyshev(settings.order), persistent=False)
+        self.constant("change", bernstein_to_chebyshev(settings.order))
 
     def coefficients(self) -> Tensor:
-        return self.theta.relu() @ self.change
+        return (self.theta.relu()[..., None] * self.change).sum(-2)
 
-    def optimizers(self) -> list[Optimizer]:
+    def groups(self) -> list[Group]:
         return self._with_filter_rate(self.settings.filter_lr)

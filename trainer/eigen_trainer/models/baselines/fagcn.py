@@ -10,7 +10,8 @@ from eigen_trainer.config.settings import Depth, Fraction, Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import edge_list
-from eigen_trainer.ops.layers import Features, Linear, dropout
+from eigen_trainer.ops.dropout import Dropout
+from eigen_trainer.ops.layers import Features, Linear
 
 
 class FAGCNSettings(Settings):
@@ -21,7 +22,7 @@ class FAGCNSettings(Settings):
 class FAGCN(Model):
     settings_type = FAGCNSettings
     space = COMMON_SPACE | {"layers": {"low": 1, "high": 8}, "eps": {"low": 0.1, "high": 1.0}}
-    replayable = False
+    stacks = replayable = False
 
     def __init__(self, problem: Problem, settings: FAGCNSettings) -> None:
         super().__init__(problem, settings)
@@ -31,6 +32,7 @@ class FAGCN(Model):
             pyg_layers().FAConv(s.hidden, s.eps, s.dropout, normalize=False) for _ in range(s.layers)
         )
         self.head = Linear(s.hidden, problem.classes, 0.0)
+        self.dropout = Dropout(s.dropout)
 
     @classmethod
     def footprint(cls, problem: Problem, settings: FAGCNSettings) -> Footprint:
@@ -39,7 +41,7 @@ class FAGCN(Model):
         return Footprint(0, 2 * (graph.edges + graph.nodes) * (settings.layers + 4) * (settings.hidden + 6))
 
     def forward(self, features: Features) -> Tensor:
-        h = start = dropout(self.first(features), self.settings.dropout, self.training, relu=True)
+        h = start = self.dropout(self.first(features), relu=True)
         for conv in self.convs:
             h = conv(h, start, *self.problem.once(edge_list, "sym"))
         return self.head(h)

@@ -15,7 +15,8 @@ from torch.nn import functional
 
 from eigen_storage.records.graph import Operator
 from eigen_trainer.data.problem import Problem
-from eigen_trainer.ops.layers import Features, affine, drop_features
+from eigen_trainer.ops.dropout import Dropout
+from eigen_trainer.ops.layers import Features, affine, dropped
 from eigen_trainer.ops.sparse import Sparse
 
 
@@ -26,6 +27,8 @@ class Operand:
     x: Features
     pending: tuple[Sparse, ...] = ()
     """Products that wait until that map has made x narrow: (ÃX)W = Ã(XW)."""
+    dropout: Dropout | None = None
+    """What stands in for the layer's own."""
 
     def size(self, axis: int) -> int:
         return self.x.shape[axis]
@@ -36,8 +39,6 @@ class Operand:
 
     def __matmul__(self, weight: Tensor) -> Tensor:
         """`weight` is (inputs, outputs), or a stack of those."""
-        if weight.dim() == 3:
-            return _side_by_side(self.__matmul__, weight)
         out = affine(self.x, weight)
         for operator in self.pending:
             out = operator.times(out)
@@ -46,8 +47,8 @@ class Operand:
     @classmethod
     def __torch_function__(cls, function: Callable, types: Any, args: Any, kwargs: Any = None) -> Any:
         own, *rest = args
-        if function is functional.dropout and not own.pending:
-            return replace(own, x=drop_features(own.x, kwargs["p"], kwargs["training"]))
+        if function is functional.dropout and own.dropout and not own.pending:
+            return replace(own, x=dropped(own.x, own.dropout))
         if function is functional.linear and rest[1] is None:
             return own @ rest[0].T
         return NotImplemented
@@ -62,12 +63,7 @@ def fed(layer: nn.Module) -> nn.Module:
 def _propagate(operator: Sparse, x: Tensor | Operand, edge_weight: None) -> Tensor | Operand:
     if isinstance(x, Operand):
         return replace(x, pending=(*x.pending, operator))
-    return _side_by_side(operator.times, x) if x.dim() == 3 else operator.times(x)
-
-
-def _side_by_side(product: Callable[[Tensor], Tensor], stack: Tensor) -> Tensor:
-    """One product for a stack of matrices, as columns of a wider one."""
-    return product(stack.transpose(0, 1).flatten(1)).unflatten(1, (len(stack), -1)).transpose(0, 1)
+    return operator.times(x)
 
 
 def edge_list(problem: Problem, name: Operator) -> tuple[Tensor, Tensor]:

@@ -4,17 +4,18 @@ With jumping knowledge (Xu et al., 2018), a linear head reads the states of all 
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Literal
 
+import torch
 from torch import Tensor, nn
 
-from eigen_storage.system.libraries import pyg_layers
 from eigen_trainer.config.settings import Depth, Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
-from eigen_trainer.models.baselines.feeding import Operand, fed
-from eigen_trainer.ops.layers import Features, Linear, drop_features, dropout
+from eigen_trainer.ops.dropout import Dropout
+from eigen_trainer.ops.layers import Features, Linear, affine, dropped
+from eigen_trainer.ops.sparse import Sparse
 
 
 class GCNSettings(Settings):
@@ -25,15 +26,27 @@ class JumpingSettings(GCNSettings):
     jump: Literal["cat", "max"] = "cat"
 
 
+class _Convolution(nn.Module):
+    """Ã X W + b. Its weights start as those of PyG's `GCNConv` do, and have their names and shapes."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.lin = nn.ParameterDict({"weight": nn.init.xavier_uniform_(torch.empty(outputs, inputs))})
+
+    def forward(self, x: Features, operator: Sparse) -> Tensor:
+        return operator.times(affine(x, self.lin["weight"].mT), self.bias)
+
+
 class _Convolutions(Model):
     settings: GCNSettings
+    rigid = ("layers", "hidden", "jump")
 
     def __init__(self, problem: Problem, settings: GCNSettings, outputs: int) -> None:
         super().__init__(problem, settings)
         widths = [problem.x.shape[1], *[settings.hidden] * (settings.layers - 1), outputs]
-        self.convs = nn.ModuleList(
-            fed(pyg_layers().GCNConv(*pair, normalize=False)) for pair in pairwise(widths)
-        )
+        self.convs = nn.ModuleList(starmap(_Convolution, pairwise(widths)))
+        self.dropout = Dropout(settings.dropout)
 
     @classmethod
     def footprint(cls, problem: Problem, settings: GCNSettings) -> Footprint:
@@ -42,11 +55,9 @@ class _Convolutions(Model):
 
     def _states(self, features: Features) -> Iterator[Tensor]:
         """Each layer's output, before its ReLU."""
-        rate, operator = self.settings.dropout, self.problem.operator("gcn")
-        first, *others = self.convs
-        yield (h := first(Operand(drop_features(features, rate, self.training)), operator))
-        for conv in others:
-            yield (h := conv(dropout(h, rate, self.training, relu=True), operator))
+        h, operator = features, self.problem.operator("gcn")
+        for layer, conv in enumerate(self.convs):
+            yield (h := conv(dropped(h, self.dropout, relu=layer > 0), operator))
 
 
 class GCN(_Convolutions):
@@ -60,14 +71,17 @@ class GCN(_Convolutions):
 
 
 class JumpingGCN(_Convolutions):
+    settings: JumpingSettings
     settings_type = JumpingSettings
     space = COMMON_SPACE | {"layers": [2, 3, 4], "jump": ["cat", "max"]}
 
     def __init__(self, problem: Problem, settings: JumpingSettings) -> None:
         super().__init__(problem, settings, settings.hidden)
-        self.jump = pyg_layers().JumpingKnowledge(settings.jump)
         width = settings.hidden * (settings.layers if settings.jump == "cat" else 1)
         self.head = Linear(width, problem.classes, settings.dropout, relu=True)
 
     def forward(self, features: Features) -> Tensor:
-        return self.head(self.jump(list(self._states(features))))  # the head's ReLU commutes with the jump
+        states = list(self._states(features))  # the head's ReLU commutes with the jump
+        return self.head(
+            torch.cat(states, -1) if self.settings.jump == "cat" else torch.stack(states).amax(0)
+        )

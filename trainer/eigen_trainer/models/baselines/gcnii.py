@@ -10,8 +10,9 @@ from eigen_trainer.config.settings import Depth, Fraction, NonNegative, Positive
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import fed
-from eigen_trainer.ops.layers import Features, Linear, dropout
-from eigen_trainer.ops.optimizers import Adam, Optimizer
+from eigen_trainer.ops.dropout import Dropout
+from eigen_trainer.ops.layers import Features, Linear
+from eigen_trainer.ops.optimizers import Group
 
 
 class GCNIISettings(Settings):
@@ -25,6 +26,7 @@ class GCNII(Model):
     settings: GCNIISettings
     settings_type = GCNIISettings
     space = COMMON_SPACE | {"layers": [8, 16, 32, 64], "alpha": [0.1, 0.2, 0.5], "lam": [0.5, 1.0, 1.5]}
+    stacks = False
 
     def __init__(self, problem: Problem, settings: GCNIISettings) -> None:
         super().__init__(problem, settings)
@@ -35,6 +37,7 @@ class GCNII(Model):
             for layer in range(s.layers)
         )
         self.head = Linear(s.hidden, problem.classes, s.dropout, relu=True)
+        self.dropout = Dropout(s.dropout)
 
     @classmethod
     def footprint(cls, problem: Problem, settings: GCNIISettings) -> Footprint:
@@ -44,11 +47,10 @@ class GCNII(Model):
     def forward(self, features: Features) -> Tensor:
         h = start = self.first(features).relu()
         for conv in self.convs:
-            h = dropout(h, self.settings.dropout, self.training, relu=True)
-            h = conv(h, start, self.problem.operator("gcn"))
+            h = conv(self.dropout(h, relu=True), start, self.problem.operator("gcn"))
         return self.head(h)
 
-    def optimizers(self) -> list[Optimizer]:
+    def groups(self) -> list[Group]:
         s, outer = self.settings, [*self.first.parameters(), *self.head.parameters()]
         decay = s.weight_decay if s.layer_decay is None else s.layer_decay
-        return [Adam([(outer, s.lr, s.weight_decay), (self.convs.parameters(), s.lr, decay)])]
+        return [Group(outer, s.lr, s.weight_decay), Group(self.convs.parameters(), s.lr, decay)]

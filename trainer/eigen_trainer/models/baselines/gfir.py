@@ -8,7 +8,8 @@ from torch import Tensor
 from eigen_trainer.config.settings import LinearSettings, Order
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import LINEAR_SPACE, Footprint, Model
-from eigen_trainer.ops.layers import Features, affine, dropout, starting_weight
+from eigen_trainer.ops.dropout import Dropout
+from eigen_trainer.ops.layers import Features, affine, starting_weight
 
 
 class GFIRSettings(LinearSettings):
@@ -19,24 +20,22 @@ class GFIR(Model):
     settings: GFIRSettings
     settings_type = GFIRSettings
     space = LINEAR_SPACE
+    rigid = ("order",)
 
     def __init__(self, problem: Problem, settings: GFIRSettings) -> None:
         super().__init__(problem, settings)
         inputs = problem.x.shape[1]
         self.weight = starting_weight(inputs, inputs, settings.order + 1, problem.classes)
+        self.dropout = Dropout(settings.dropout)
 
     @classmethod
     def footprint(cls, problem: Problem, settings: GFIRSettings) -> Footprint:
         (nodes, inputs), width = problem.x.shape, (settings.order + 1) * problem.classes
         return Footprint(inputs * width, 3 * (nodes + inputs) * width)
 
-    @property
-    def noisy(self) -> bool:
-        return self.settings.dropout > 0
-
     def forward(self, features: Features) -> Tensor:
-        weight = dropout(self.weight.flatten(1), self.settings.dropout, self.training)
-        *lower, z = affine(features, weight).split(self.problem.classes, dim=1)
+        weight = self.dropout(self.weight.flatten(-2))
+        *lower, z = affine(features, weight).split(self.problem.classes, dim=-1)
         for term in reversed(lower):  # Horner's rule, so that Ã meets only C columns
             z = self.problem.operator("gcn").times(z) + term
         return z

@@ -2,7 +2,8 @@
 
 from typing import ClassVar
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from eigen_trainer.config.settings import Fraction, LinearSettings
 from eigen_trainer.data.problem import Problem
@@ -13,7 +14,7 @@ from eigen_trainer.models.polynomial import (
     PolynomialModel,
     PolynomialSettings,
 )
-from eigen_trainer.ops.optimizers import Optimizer
+from eigen_trainer.ops.optimizers import Group
 
 FILTER_SPACE = TELEPORT_SPACE | {"filter_dropout": [0.0, 0.5, 0.7]}
 
@@ -30,12 +31,17 @@ class GPRGNN(PolynomialModel):
     settings: GPRGNNSettings
     settings_type: ClassVar[type[GPRGNNSettings]] = GPRGNNSettings
     space = COMMON_SPACE | FILTER_SPACE
+    used: Tensor
 
     def __init__(self, problem: Problem, settings: GPRGNNSettings) -> None:
         super().__init__(problem, settings)
         self.gamma = nn.Parameter(settings.start(settings.order))
+        self.constant("used", torch.ones(settings.order + 1))
 
-    def optimizers(self) -> list[Optimizer]:
+    def coefficients(self) -> Tensor:
+        return self.used * self.gamma  # in a stack, those past a fit's order must stay 0
+
+    def groups(self) -> list[Group]:
         return self._with_filter_rate(self.settings.filter_lr)
 
 

@@ -35,6 +35,7 @@ class H2GCN(Model):
     settings: H2GCNSettings
     settings_type = H2GCNSettings
     space = COMMON_SPACE | {"layers": [1, 2]}
+    rigid = ("layers", "hidden")
 
     def __init__(self, problem: Problem, settings: H2GCNSettings) -> None:
         super().__init__(problem, settings)
@@ -50,8 +51,8 @@ class H2GCN(Model):
     def forward(self, features: Features) -> Tensor:
         rounds = [self.first(features).relu()]
         for _ in range(self.settings.layers):
-            rounds.append(torch.cat([hop.times(rounds[-1]) for hop in self.hops], dim=1))
-        return self.head(torch.cat(rounds, dim=1))
+            rounds.append(torch.cat([hop.times(rounds[-1]) for hop in self.hops], dim=-1))
+        return self.head(torch.cat(rounds, dim=-1))
 
 
 def _two_hops(problem: Problem) -> Sparse:

@@ -8,7 +8,8 @@ from eigen_trainer.config.settings import Depth, Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import Operand, fed
-from eigen_trainer.ops.layers import Features, Linear, drop_features, dropout
+from eigen_trainer.ops.dropout import Dropout
+from eigen_trainer.ops.layers import Features, Linear, dropped
 
 
 class MixHopSettings(Settings):
@@ -24,6 +25,7 @@ class MixHopSettings(Settings):
 class MixHop(Model):
     settings_type = MixHopSettings
     space = COMMON_SPACE | {"layers": [1, 2, 3]}
+    stacks = False
 
     def __init__(self, problem: Problem, settings: MixHopSettings) -> None:
         super().__init__(problem, settings)
@@ -31,6 +33,7 @@ class MixHop(Model):
         inputs = [problem.x.shape[1], *[s.width] * (s.layers - 1)]
         self.convs = nn.ModuleList(fed(pyg_layers().MixHopConv(size, s.hidden, powers)) for size in inputs)
         self.head = Linear(s.width, problem.classes, s.dropout, relu=True)
+        self.dropout = Dropout(s.dropout)
 
     @classmethod
     def footprint(cls, problem: Problem, settings: MixHopSettings) -> Footprint:
@@ -39,9 +42,9 @@ class MixHop(Model):
         return Footprint(weights, weights + (2 * settings.layers + 4) * nodes * width)
 
     def forward(self, features: Features) -> Tensor:
-        rate, operator = self.settings.dropout, self.problem.operator("gcn")
+        operator = self.problem.operator("gcn")
         first, *others = self.convs
-        h = first(Operand(drop_features(features, rate, self.training)), operator)
+        h = first(Operand(dropped(features, self.dropout)), operator)
         for conv in others:
-            h = conv(Operand(dropout(h, rate, self.training, relu=True)), operator)
+            h = conv(Operand(self.dropout(h, relu=True)), operator)
         return self.head(h)

@@ -13,10 +13,6 @@ class Perceptron(Model):
         super().__init__(problem, settings)
         self.mlp = encoder(problem.x.shape[1], settings.hidden, problem.classes, settings.dropout)
 
-    @property
-    def noisy(self) -> bool:
-        return self.settings.dropout > 0
-
     def forward(self, features: Features) -> Tensor:
         return self.mlp(features)
 

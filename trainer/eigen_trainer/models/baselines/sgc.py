@@ -9,7 +9,7 @@ from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import Filtered
 from eigen_trainer.models.baselines.mlp import LogisticRegression, RegressionSettings
 from eigen_trainer.models.polynomial import PolynomialModel, PolynomialSettings
-from eigen_trainer.ops.layers import Features, Linear, affine, drop_features
+from eigen_trainer.ops.layers import Features, Linear, affine, dropped
 
 
 class SGCSettings(RegressionSettings, PolynomialSettings):
@@ -24,8 +24,8 @@ class SGC(PolynomialModel):
 
     def __init__(self, problem: Problem, settings: SGCSettings) -> None:
         super().__init__(problem, settings)
-        self.register_buffer("gamma", torch.eye(settings.order + 1)[-1], persistent=False)
+        self.constant("gamma", torch.eye(settings.order + 1)[-1])
 
     def forward(self, features: Features) -> Filtered:
-        x = drop_features(features, self.settings.dropout, self.training)
+        x = dropped(features, self.mlp.dropout)
         return self._filtered(affine(x, self.mlp.weight), self.mlp.bias)

@@ -14,7 +14,8 @@ from eigen_trainer.config.settings import Depth, NonNegative, Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import Operand, edge_list
-from eigen_trainer.ops.layers import Features, drop_features
+from eigen_trainer.ops.dropout import Dropout
+from eigen_trainer.ops.layers import Features, dropped
 
 EDGE_SHARE = 0.8
 """Of the edges, which each step uses as positive examples."""
@@ -49,7 +50,7 @@ class SuperGAT(Model):
         "attention": ["mx", "sd"],
         "attention_loss": {"low": 1e-3, "high": 100.0, "log": True},
     }
-    replayable = False
+    stacks = replayable = False
 
     def __init__(self, problem: Problem, settings: SuperGATSettings) -> None:
         super().__init__(problem, settings)
@@ -69,6 +70,7 @@ class SuperGAT(Model):
 
         self.first = layer(problem.x.shape[1], s.head_size, concat=True)
         self.second = layer(s.heads * s.head_size, problem.classes, concat=False)
+        self.dropout = Dropout(s.dropout)
 
     @classmethod
     def footprint(cls, problem: Problem, settings: SuperGATSettings) -> Footprint:
@@ -89,7 +91,7 @@ class SuperGAT(Model):
 
     def _attend(self, layer: nn.Module, x: Features) -> Tensor:
         edges, _ = self.problem.once(edge_list, "gcn")
-        x = drop_features(x, self.settings.dropout, self.training)
+        x = dropped(x, self.dropout)
         with _RepeatableRows():
             return layer(Operand(x), edges, self._non_edges(edges) if self.training else None)
 

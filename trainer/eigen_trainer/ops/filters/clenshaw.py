@@ -9,14 +9,16 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from eigen_trainer.ops import kernels
+from eigen_trainer.ops.dropout import Dropout
 from eigen_trainer.ops.filters.polynomial import CHEBYSHEV, PolynomialTerm, Recurrence, polynomial
 from eigen_trainer.ops.kernels import clenshaw
-from eigen_trainer.ops.kernels.masking import Mask
-from eigen_trainer.ops.layers import dropout, starting_weight
+from eigen_trainer.ops.kernels.masking import Noise
+from eigen_trainer.ops.layers import affine, starting_weight
 from eigen_trainer.ops.sparse import Sparse
+from eigen_trainer.ops.stacking import Stackable
 
 
-class ClenshawSeries(nn.Module):
+class ClenshawSeries(Stackable):
     """The steps alone: Σ_l α_l P_{K-l}(Ã) H*. It starts as the identity."""
 
     def __init__(self, order: int, basis: Recurrence = CHEBYSHEV) -> None:
@@ -24,7 +26,7 @@ class ClenshawSeries(nn.Module):
         self.alpha, self.basis = nn.Parameter(torch.eye(order + 1)[order].clone()), basis
 
     def forward(self, start: Tensor, operator: Sparse) -> Tensor:
-        return polynomial([PolynomialTerm(start, self.alpha.flip(0), operator, self.basis)], 1)[0]
+        return polynomial([PolynomialTerm(start, self.alpha.flip(-1), operator, self.basis)]).view_as(start)
 
 
 class ClenshawLayers(ClenshawSeries):
@@ -48,43 +50,57 @@ class ClenshawLayers(ClenshawSeries):
         basis: Recurrence = CHEBYSHEV,
     ) -> None:
         super().__init__(order, basis)
-        self.dropout, self.activated = dropout, order - 1 if activation else 0
+        self.dropout, self.activated = Dropout(dropout), order - 1 if activation else 0
         self.weight = starting_weight(size, order + 1, size, size)
         self.bias = nn.Parameter(torch.zeros(order + 1, size))
         theta = [min(1.0, math.log(lam / (layer or order) + 1)) for layer in range(order + 1)]
-        self.register_buffer("theta", torch.tensor(theta), persistent=False)
+        self.constant("theta", torch.tensor(theta))
 
     def forward(self, start: Tensor, operator: Sparse) -> Tensor:
         if not kernels.serves(start):
             return self.plainly(start, operator)
-        masks = [Mask.draw(self.dropout if self.training else 0) for _ in range(self.activated)]
-        return _Fused.apply(
-            (operator.parts, self.basis, masks), torch.is_grad_enabled(), start, *self._steps()
-        )
+        masks = [self.dropout.compiled(*start.shape[-2:]) for _ in range(self.activated)]
+        inputs = [each if start.dim() == 3 else each[None] for each in (start, *self._steps())]
+        outputs = [
+            _Fused.apply(
+                (operator.parts, self.basis, [m.of(s) for m in masks]), torch.is_grad_enabled(), *own
+            )
+            for s, own in enumerate(zip(*inputs, strict=True))
+        ]
+        return torch.stack(outputs).view(start.shape)
 
     def _steps(self) -> tuple[Tensor, Tensor, Tensor]:
         """α, and each layer's affine map with θ folded in."""
-        theta = self.theta[:, None]
-        identity = torch.eye(self.weight.shape[1], dtype=theta.dtype, device=theta.device)
-        return self.alpha, identity.lerp(self.weight, theta[:, None]), theta * self.bias
+        theta = self.theta[..., None]
+        identity = torch.eye(self.weight.shape[-1], dtype=theta.dtype, device=theta.device)
+        return self.alpha, identity.lerp(self.weight, theta[..., None]), theta * self.bias
 
     def plainly(self, start: Tensor, operator: Sparse) -> Tensor:
         """The same in torch's operations, for any type and device."""
-        before = earlier = torch.zeros_like(start)
-        for layer, (alpha, mix, shift) in enumerate(zip(*self._steps(), strict=True)):
-            s = (alpha * start).sub(earlier, alpha=self.basis.c)
-            h = torch.addmm(shift, s.add(operator.times(before), alpha=self.basis.a) if layer else s, mix)
+        (alphas, mixes, shifts), states = self._steps(), list[Tensor]()
+        steps = zip(alphas.unbind(-1), mixes.unbind(-3), shifts.unbind(-2), strict=True)
+        for layer, (alpha, mix, shift) in enumerate(steps):
+            s = alpha[..., None, None] * start
+            if layer > 0:
+                s = s.add(operator.times(states[-1]), alpha=self.basis.a)
+            if layer > 1 and self.basis.c:
+                s = s.sub(states[-2], alpha=self.basis.c)
+            h = affine(s, mix, shift)
             if layer < self.activated:
-                # These states start at exactly 0, where the slope of torch's ReLU would leave them for good.
-                h = dropout(h.masked_fill(h < 0, 0), self.dropout, self.training)
-            before, earlier = h, before
-        return before
+                h = self.dropout(
+                    h * (h >= 0)
+                )  # these start at 0, where torch's ReLU would leave them for good
+            states = [*states[-1:], h]
+        return states[-1]
 
 
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, plan: tuple[tuple[Tensor, ...], Recurrence, Sequence[Mask]], learning: bool, *inputs: Tensor
+        ctx: Any,
+        plan: tuple[tuple[Tensor, ...], Recurrence, Sequence[Noise]],
+        learning: bool,
+        *inputs: Tensor,
     ) -> Tensor:
         matrix, basis, masks = ctx.plan = plan
         out, tape = clenshaw.forward(matrix, basis, inputs, masks, learning)

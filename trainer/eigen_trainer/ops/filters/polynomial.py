@@ -9,11 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-from torch.nn.utils.rnn import pad_sequence
 
 from eigen_trainer.ops import kernels
+from eigen_trainer.ops.filters.signals import gathered
 from eigen_trainer.ops.kernels.series import series
-from eigen_trainer.ops.sparse import Sparse
+from eigen_trainer.ops.sparse import Sparse, apart
+
+RUN = 12
+"""On a card so many terms are kept, and then summed at once."""
 
 
 class Recurrence(NamedTuple):
@@ -38,18 +41,17 @@ CHEBYSHEV = Recurrence(2, 1)
 @dataclass(frozen=True, eq=False)
 class PolynomialTerm:
     signal: Tensor
-    """(n, C)."""
+    """(..., n, C)."""
     coefficients: Tensor
-    """(order + 1,), from j = 0."""
+    """(..., order + 1), from j = 0."""
     operator: Sparse
     basis: Recurrence = POWERS
 
 
-def polynomial(terms: Sequence[PolynomialTerm], learners: int) -> Tensor:
-    """(S, n, C), from terms with one operator and basis. Only the first `learners` get gradients."""
-    gamma = pad_sequence([term.coefficients for term in terms])  # (order + 1, S)
-    plan = (terms[0].operator, terms[0].basis)
-    return _Polynomial.apply(plan, learners, gamma, *(term.signal for term in terms))
+def polynomial(terms: Sequence[PolynomialTerm]) -> Tensor:
+    """(S, n, C), the fits of all terms, which have one operator and basis. Only the first gets gradients."""
+    gamma = torch.cat([torch.atleast_2d(term.coefficients) for term in terms])
+    return _Polynomial.apply(terms[0].operator, terms[0].basis, gamma.T, *(term.signal for term in terms))
 
 
 def bernstein_to_chebyshev(order: int) -> Tensor:
@@ -79,20 +81,18 @@ class _Polynomial(torch.autograd.Function):
     and that of γ_j is ⟨P_j(Ã) G, Z⟩. No term is kept from the forward pass."""
 
     @staticmethod
-    def forward(
-        ctx: Any, plan: tuple[Sparse, Recurrence], learners: int, gamma: Tensor, *signals: Tensor
-    ) -> Tensor:
-        z = torch.stack(signals)
-        ctx.plan = plan
+    def forward(ctx: Any, operator: Sparse, basis: Recurrence, gamma: Tensor, *signals: Tensor) -> Tensor:
+        z, learners = gathered(signals)
+        ctx.plan = operator, basis
         ctx.save_for_backward(gamma[:, :learners], z[:learners])
-        return _series(*plan, gamma, z, None)[0]
+        return _series(operator, basis, gamma, z, None)[0]
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (operator, basis), (gamma, z) = ctx.plan, ctx.saved_tensors
-        others = len(grad) - len(z)
         grad_z, grad_gamma = _series(operator, basis, gamma, grad[: len(z)], z)
-        return None, None, pad(grad_gamma, (0, others)), *grad_z, *[None] * others
+        others = [None] * (len(ctx.needs_input_grad) - 4)
+        return None, None, pad(grad_gamma, (0, len(grad) - len(z))), grad_z, *others
 
 
 def _series(
@@ -101,14 +101,18 @@ def _series(
     """The sum as (S, n, C), and the inner products of each P_j(Ã) Z with the probes as (order + 1, S)."""
     if kernels.serves(z):
         return series(operator.parts, basis, gamma, z, probes)
-    power = z.transpose(0, 1).contiguous()  # (n, S, C)
-    total, products = torch.zeros_like(power), torch.zeros_like(gamma)
-    earlier = torch.zeros_like(power)
-    for j, weight in enumerate(gamma):
-        if j:
-            product = operator.times(power.flatten(1)).reshape(power.shape)
-            power, earlier = product if basis == POWERS else basis.a * product - basis.c * earlier, power
-        total.addcmul_(power, weight[:, None])
+    (count, nodes, classes), sums, products = z.shape, list[Tensor](), []
+    ring = z.new_empty(min(RUN, len(gamma)), nodes, count * classes)
+    apart(ring[0], count).copy_(z)
+    for first in range(0, len(gamma), RUN):
+        weights = gamma[first : first + RUN]
+        for j in range(first == 0, len(weights)):
+            c = basis.c * (first + j > 1)
+            torch.addmm(
+                ring[j - 2 * bool(c)], operator.tensor, ring[j - 1], beta=-c, alpha=basis.a, out=ring[j]
+            )
+        terms = ring[: len(weights)].unflatten(2, (count, classes))
+        sums.append((terms * weights[:, None, :, None]).sum(0))
         if probes is not None:
-            torch.sum(power * probes.transpose(0, 1), (0, 2), out=products[j])
-    return total.transpose(0, 1), products
+            products.append((terms * probes.transpose(0, 1)).sum(1).sum(2))
+    return sum(sums[1:], sums[0]).transpose(0, 1), torch.cat(products) if products else gamma

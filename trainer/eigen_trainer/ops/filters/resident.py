@@ -10,6 +10,7 @@ from torch import Tensor
 from eigen_trainer.ops.filters.basis import Reach, StoredBasis, WantedRows
 from eigen_trainer.ops.kernels.tall import Tile
 from eigen_trainer.ops.placement import Placement
+from eigen_trainer.ops.sparse import apart, side_by_side
 
 
 class OnDevice:
@@ -32,24 +33,25 @@ class OnDevice:
         self._lanes = [_Lane(largest, placement) for _ in range(2 if largest else 0)]
 
     def project(self, signals: Tensor, rows: WantedRows | None, reach: Sequence[Reach]) -> Tensor:
-        count, nodes, classes = signals.shape
-        z = signals.transpose(1, 2).reshape(count * classes, nodes)
-        out = z.new_zeros(count * classes, self._layout.columns)
+        z = side_by_side(signals).T
+        out = z.new_zeros(len(z), self._layout.columns)
         for (down, across), u in self._parts(reach):
             out[:, across].addmm_(z[:, down], u)
-        return out.view(count, classes, -1)
+        return out.unflatten(0, (len(signals), -1))
 
     def expand(self, weights: Tensor, rows: WantedRows | None, reach: Sequence[Reach]) -> Tensor:
         w = weights.flatten(0, 1)
         out = w.new_zeros(self._layout.nodes, len(w))
         for (down, across), u in self._parts(reach):
             out[down].addmm_(u, w[:, across].T)
-        return out.unflatten(1, weights.shape[:2]).transpose(0, 1)
+        return apart(out, len(weights))
 
     def _parts(self, reach: Sequence[Reach]) -> Iterator[tuple[tuple[slice, slice], Tensor]]:
         u = self._layout
         top, bottom = np.max(reach, axis=0).tolist()
-        for across in (slice(0, top), slice(u.top, u.top + bottom)):
+        # Each fit's response is 0 beyond its reach, and one product is quicker than two that skip little.
+        ends = [(0, u.columns)] if 4 * (top + bottom) > 3 * u.columns else [(0, top), (u.top, u.top + bottom)]
+        for across in itertools.starmap(slice, ends):
             yield (slice(0, len(self.resident)), across), self.resident[:, across]
         needed = u.widths(reach).max(axis=1)
         tiles = (u.tiles[t] for t in self.streamed if needed[t])

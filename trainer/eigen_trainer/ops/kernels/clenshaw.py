@@ -17,7 +17,7 @@ from eigen_storage.system import simd
 from eigen_storage.system.simd import ACCUMULATORS, LANES
 from eigen_trainer.ops.kernels import arrays, empty, parallel_kernel, thread_count
 from eigen_trainer.ops.kernels.csr import WIDE, add_row, share
-from eigen_trainer.ops.kernels.masking import Mask, is_dropped
+from eigen_trainer.ops.kernels.masking import Noise
 
 BLOCK = 32
 TALL = ACCUMULATORS // 6
@@ -30,14 +30,14 @@ Gate = np.ndarray
 """Which entries of a layer passed its ReLU and dropout. Empty if it has neither."""
 Tape = list[tuple[np.ndarray, Gate]]
 """S_l and the gate of each layer, for the backward pass."""
-_OPEN = Mask(0, 1.0, 0)
+_OPEN = Noise.open(1, np.zeros(0, np.int32), np.zeros(0, np.int32))
 
 
 def forward(
     matrix: tuple[Tensor, ...],
     rule: tuple[int, int],
     inputs: tuple[Tensor, ...],
-    masks: Sequence[Mask],
+    masks: Sequence[Noise],
     learning: bool,
 ) -> tuple[Tensor, Tape]:
     """H_K from (H*, α, M, b). The first layers have a ReLU and a mask each. The tape needs `learning`."""
@@ -61,7 +61,7 @@ def backward(
     matrix: tuple[Tensor, ...],
     rule: tuple[int, int],
     inputs: tuple[Tensor, ...],
-    masks: Sequence[Mask],
+    masks: Sequence[Noise],
     tape: Tape,
     grad: Tensor,
 ) -> tuple[Tensor, ...]:
@@ -72,7 +72,7 @@ def backward(
     grad_start, grads = empty(nodes, size).zero_(), torch.zeros(len(tape), parts, size + TALL + 3, size)
     for done, layer in enumerate(reversed(range(len(tape)))):
         step = ((*_coefficients(rule, done), np.float32(done == 0)), csr, before, earlier, source)
-        scale = np.float32(masks[layer].scale if layer < len(masks) else 1)
+        scale = np.float32(masks[layer].scales[0] if layer < len(masks) else 1)
         own: tuple = (alphas[layer], mixes[layer], *tape[layer], scale, start, work)
         _backward(*step, *own, *arrays(grad_start, grads[layer]))
         before, earlier = earlier, before
@@ -101,7 +101,7 @@ def _forward(parts, factors, csr, before, state, start, mix, shift, sums, keep, 
             _recur(a, c, alpha, indptr, indices, values, before, state, start, s, low, high)
             _mix(s, mix, shift, state, low, high)
             if gated:
-                _activate(flat, gate, mask, low * size, high * size)
+                _activate(flat, gate, mask, low, high, size)
 
 
 @parallel_kernel
@@ -156,16 +156,17 @@ def _mix(rows, mix, shift, out, low, high):  # type: ignore[no-untyped-def]
 
 
 @njit(cache=True)
-def _activate(x, gate, mask, low, high):  # type: ignore[no-untyped-def]
+def _activate(x, gate, mask, low, high, size):  # type: ignore[no-untyped-def]
     """ReLU and dropout in place. An entry that is exactly 0 passes, so that it gets a gradient."""
-    scale = np.float32(mask.scale)
-    for i in range(np.uint64(low), np.uint64(high)):
-        value, shut = x[i] * scale, x[i] < 0
-        if mask.threshold:
-            shut |= is_dropped(i, mask)
-        x[i] = np.float32(0) if shut else value
-        if len(gate):
-            gate[i] = not shut
+    threshold, scale, columns = mask.thresholds[0], mask.scales[0], mask.columns
+    for row in range(low, high):
+        key = np.int32(mask.keys[0] * mask.rows[row])
+        for j in range(np.uint64(size)):
+            i = np.uint64(row * size) + j
+            value, shut = x[i] * scale, (x[i] < 0) | (np.int32(key * columns[j]) < threshold)
+            x[i] = np.float32(0) if shut else value
+            if len(gate):
+                gate[i] = not shut
 
 
 @njit(cache=True)

@@ -1,13 +1,9 @@
-"""Dropout from a hash of each entry's position, many times faster than torch's CPU generator.
-
-The backward pass computes the mask again from the same key, so that it is never stored.
-"""
+"""Dropout in one pass. The backward pass works the mask out again, so that it is never stored."""
 
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from numba import njit, prange, uint32
+from numba import int32, njit, prange, uint64
 from torch import Tensor
 
 from eigen_trainer.ops.kernels import arrays, empty, parallel_kernel
@@ -15,44 +11,51 @@ from eigen_trainer.ops.kernels import arrays, empty, parallel_kernel
 BLOCK = 4096
 
 
-class Mask(NamedTuple):
-    threshold: int
-    """An entry is dropped if its 32-bit hash is lower."""
-    scale: float
-    key: int
+class Noise(NamedTuple):
+    """Fit s drops entry (i, j) if keys[s] · rows[i] · columns[j], in 32 bits, is under thresholds[s]."""
+
+    keys: np.ndarray
+    thresholds: np.ndarray
+    scales: np.ndarray
+    rows: np.ndarray
+    columns: np.ndarray
 
     @classmethod
-    def draw(cls, rate: float) -> Mask:
-        """Takes one number from torch's generator, unless there is nothing to drop."""
-        return cls(int(rate * 2**32), 1 / (1 - rate), int(torch.randint(2**63 - 1, ())) if rate else 0)
+    def open(cls, fits: int, rows: np.ndarray, columns: np.ndarray) -> Noise:
+        """Those that drop nothing."""
+        zeros = np.zeros(fits, np.int32)
+        return cls(zeros, zeros, np.ones(fits, np.float32), rows, columns)
+
+    def of(self, fit: int) -> Noise:
+        return Noise(self.keys[fit:], self.thresholds[fit:], self.scales[fit:], self.rows, self.columns)
 
 
-def drop(x: Tensor, mask: Mask, gate: Tensor | None = None) -> Tensor:
-    """Zero the masked entries and rescale the rest. Those whose `gate` is not positive are zeroed too."""
-    out = empty(*x.shape)
-    _drop(mask, gate is not None, *(each.reshape(-1) for each in arrays(x, x if gate is None else gate, out)))
+def drop(x: Tensor, masks: Noise, gate: Tensor | None = None) -> Tensor:
+    """(S, rows, columns): the masked entries zeroed and the rest rescaled. Those whose `gate` is not positive
+    are zeroed too."""
+    out = empty(len(masks.keys), *x.shape[-2:])
+    flat = (each.reshape(-1, out[0].numel() or 1) for each in arrays(x, x if gate is None else gate, out))
+    _drop(masks, gate is not None, *flat)
     return out
 
 
 @parallel_kernel
-def _drop(mask, gated, x, gate, out):  # type: ignore[no-untyped-def]
-    for block in prange(-(-len(x) // BLOCK)):
-        low = np.int64(block) * BLOCK
-        drop_range(x, gate, out, low, min(low + BLOCK, len(x)), gated, mask)
+def _drop(masks, gated, x, gate, out):  # type: ignore[no-untyped-def]
+    width, blocks = len(masks.columns), -(-out.shape[1] // BLOCK)
+    for task in prange(len(out) * blocks):
+        s, low = np.int64(task) // blocks, np.int64(task) % blocks * BLOCK
+        high = min(low + BLOCK, out.shape[1])
+        drop_range(x[s % len(x)], gate[s % len(x)], out[s], low, high, width, gated, masks, s)
 
 
 @njit(inline="always")
-def drop_range(x, gate, out, low, high, gated, mask):  # type: ignore[no-untyped-def]
-    scale = np.float32(mask.scale)
-    for i in range(np.uint64(low), np.uint64(high)):
-        value = x[i] * scale
-        out[i] = np.float32(0) if is_dropped(i, mask) | (gated & (gate[i] <= 0)) else value
-
-
-@njit(inline="always")
-def is_dropped(i, mask):  # type: ignore[no-untyped-def]
-    # A Weyl sequence through MurmurHash3's finaliser. The casts keep the vector lanes 32 bits wide.
-    h = uint32(uint32(i) * uint32(0x9E3779B9) + uint32(mask.key))
-    h = uint32(uint32(h ^ (h >> uint32(16))) * uint32(0x85EBCA6B))
-    h = uint32(uint32(h ^ (h >> uint32(13)) ^ uint32(mask.key >> 32)) * uint32(0xC2B2AE35))
-    return h < uint32(mask.threshold)
+def drop_range(x, gate, out, low, high, width, gated, masks, s):  # type: ignore[no-untyped-def]
+    """The entries `low` to `high` of flat matrices with rows of `width`."""
+    threshold, scale, columns = masks.thresholds[s], masks.scales[s], masks.columns
+    for row in range(low // width, -(-high // width)):
+        key, start = int32(masks.keys[s] * masks.rows[row]), row * width
+        for j in range(uint64(max(low - start, 0)), uint64(min(high - start, width))):
+            i = uint64(start) + j
+            value = x[i] * scale
+            dropped = (int32(key * columns[j]) < threshold) | (gated & (gate[i] <= 0))
+            out[i] = np.float32(0) if dropped else value

@@ -12,14 +12,14 @@ from eigen_storage.system import simd
 from eigen_storage.system.simd import LANES
 from eigen_trainer.ops.kernels import arrays, empty, parallel_kernel, thread_count
 from eigen_trainer.ops.kernels.csr import WIDE, multiply_rows, share
-from eigen_trainer.ops.kernels.masking import Mask, drop_range
+from eigen_trainer.ops.kernels.masking import Noise, drop_range
 
 BLOCK = 64
 TALL = 8
 
 
 def forward(
-    x: tuple[Tensor, ...], weights: tuple[Tensor, ...], masks: tuple[Mask, Mask]
+    x: tuple[Tensor, ...], weights: tuple[Tensor, ...], masks: tuple[Noise, Noise]
 ) -> tuple[Tensor, Tensor, Tensor]:
     """From X in CSR and (W₁, b₁, W₂, b₂): the output, then X's values and the hidden layer after dropout."""
     nodes = len(x[0]) - 1
@@ -48,9 +48,9 @@ def _forward(first, second, indptr, indices, values, w1, b1, w2, b2, dropped, hi
     for block in prange(-(-nodes // BLOCK)):
         low = np.int64(block) * BLOCK
         high = min(low + BLOCK, nodes)
-        drop_range(values, values, dropped, indptr[low], indptr[high], False, first)
+        drop_range(values, values, dropped, indptr[low], indptr[high], max(1, len(values)), False, first, 0)
         multiply_rows(indptr, indices, dropped, w1, b1, hidden, low, high)
-        drop_range(flat, flat, flat, low * size, high * size, True, second)
+        drop_range(flat, flat, flat, low * size, high * size, size, True, second, 0)
         for c in range(0, classes, LANES):
             bias = simd.load(b2, (c,), 1, classes - c)
             for i in range(low, high, TALL):  # may run into the spare rows at the end
