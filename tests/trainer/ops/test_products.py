@@ -63,6 +63,7 @@ def test_products_with_u_are_right_and_the_same_in_any_batch(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(mapped, "SMALL_ENTRIES", 0 if large else u.size)
         patch.setattr(mapped, "WIDEST", 100)
+        patch.setattr(mapped, "FOLD_COLUMNS", rng.choice([0, 0, 0, columns]))
         basis = mapped.Mapped(stored(u, top, int(rng.integers(50, 700)), int(rng.integers(30, 300))))
     masks = rng.random((count, nodes)) < (1 if alike else rng.random())
     reach = [(int(rng.integers(top + 1)), int(rng.integers(columns - top + 1))) for _ in masks]
@@ -102,6 +103,8 @@ def test_only_a_small_u_is_copied_and_only_its_core(monkeypatch):
     u = np.random.default_rng(0).normal(size=(40, 12)).astype("f4").repeat(2, axis=0)
     u[:10], u[:, 5] = 0, np.eye(80)[20] - np.eye(80)[21]
     layout = stored(u, 8)
+    assert mapped.Mapped(layout).core is layout  # too small to gain
+    monkeypatch.setattr(mapped, "FOLD_COLUMNS", 0)
     core = mapped.Mapped(layout).core
     assert (core.nodes, core.top, core.columns) == (35, 7, 11)
     monkeypatch.setattr(mapped, "SMALL_ENTRIES", u.size - 1)

@@ -26,6 +26,8 @@ SMALL_ENTRIES = 2**24
 """Leaving out columns takes a private copy of the core, so a larger U keeps all of them."""
 SPARSE_BELOW = 1 / 16
 """The share of non-zeros under which a column is quicker in F."""
+FOLD_COLUMNS, CALL_NODES = 48, 2048
+"""F takes about as long as so many columns of U, with so many more nodes. If it saves less, it is I."""
 WIDEST = 480
 """The most columns in a tile of a copy."""
 
@@ -34,10 +36,15 @@ class Mapped:
     def __init__(self, layout: StoredBasis) -> None:
         self.core, dense, sparse = _without_sparse_columns(layout)
         sources, members = _distinct_rows(self.core)
-        if self.core is not layout:
+        saved = layout.nodes * layout.columns - len(sources) * self.core.columns
+        if whole := saved < FOLD_COLUMNS * (layout.nodes + CALL_NODES):
+            self.core, dense, sparse = _all_columns(layout)
+            sources, members = np.arange(layout.nodes), sp.eye_array(layout.nodes, format="csr")
+        elif self.core is not layout:
             self.core, sources = _packed(self.core, sources), np.arange(len(sources))
         fold = sp.vstack([members, sparse], format="csr")
-        self._fold, self._unfold = _parts(fold), _parts(fold.T.tocsr())
+        self._fold = None if whole else _parts(fold)
+        self._unfold = None if whole else _parts(fold.T.tocsr())
         self._distinct, self._sparse = len(sources), sparse.shape[0]
         self._order = np.argsort(~dense, kind="stable")
         self._back = self._order.argsort()
@@ -45,7 +52,7 @@ class Mapped:
         self._widths = lru_cache(8)(partial(_widths, self.core, np.flatnonzero(dense), layout.top))
 
     def project(self, signals: Tensor, rows: WantedRows | None, reach: Sequence[Reach]) -> Tensor:
-        u, folded = self.core, _times(self._fold, signals.transpose(0, 1))
+        u, folded = self.core, _times(self._fold, _by_node(signals))
         lists, widths = self._lists(rows, len(reach)), self._widths(*reach)
         spectra = tall.project(u.tiles, widths, lists, folded[: self._distinct], u.columns)
         if not self._sparse:
@@ -67,8 +74,16 @@ def _parts(matrix: sp.csr_array) -> tuple[Tensor, ...]:
     )
 
 
-def _times(matrix: tuple[Tensor, ...], signals: Tensor) -> Tensor:
-    """(columns, S, C) → (rows, S, C)."""
+def _by_node(signals: Tensor) -> Tensor:
+    """(S, n, C) → (n, S, C). A node's classes move as one item, since short loops are slow."""
+    items = signals.contiguous().numpy().view(f"V{4 * signals.shape[2]}")
+    return torch.from_numpy(np.ascontiguousarray(items.swapaxes(0, 1)).view(np.float32))
+
+
+def _times(matrix: tuple[Tensor, ...] | None, signals: Tensor) -> Tensor:
+    """(columns, S, C) → (rows, S, C). None stands for I."""
+    if matrix is None:
+        return signals
     return csr.product(matrix, signals.flatten(1), None).unflatten(1, signals.shape[1:])
 
 
@@ -96,6 +111,10 @@ def _read(u: StoredBasis, nodes: np.ndarray) -> np.ndarray:
     return out
 
 
+def _all_columns(u: StoredBasis) -> tuple[StoredBasis, np.ndarray, sp.csr_array]:
+    return u, np.ones(u.columns, bool), sp.csr_array((0, u.nodes), dtype=np.float32)
+
+
 def _without_sparse_columns(u: StoredBasis) -> tuple[StoredBasis, np.ndarray, sp.csr_array]:
     """The dense columns, their mask, and the others as rows."""
     dense = np.ones(u.columns, bool)
@@ -103,7 +122,7 @@ def _without_sparse_columns(u: StoredBasis) -> tuple[StoredBasis, np.ndarray, sp
         whole = _read(u, np.arange(u.nodes))
         dense = np.count_nonzero(whole, axis=0) >= SPARSE_BELOW * u.nodes
     if dense.all() or not dense.any():
-        return u, np.ones(u.columns, bool), sp.csr_array((0, u.nodes), dtype=np.float32)
+        return _all_columns(u)
     tile = Tile(0, 0, whole.compress(dense, axis=1))
     kept = StoredBasis([tile], u.nodes, int(dense[: u.top].sum()), int(dense.sum()))
     return kept, dense, sp.csr_array(whole.compress(~dense, axis=1).T)
