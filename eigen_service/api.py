@@ -1,8 +1,6 @@
 """The spectrum of a graph that is already in memory, for callers in Python."""
 
 import os
-import sys
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -63,7 +61,7 @@ def eigenpairs(
         merge: How to combine an edge's unequal weights, which are otherwise an error.
         cache: A folder or URL; True for `EIGEN_CACHE` or else the user's own; False for none.
         solver: "auto", "block", "slepc", "arpack" or "dense".
-        device: "cpu", or "cuda" for the block solver.
+        device: "cpu"; "cuda" for the block solver; or "auto", which takes a card where that is quicker.
         memory: The most bytes to use.
 
     Raises:
@@ -84,18 +82,8 @@ def eigenpairs(
 def _find(graph: Graph, request: Request, cache: bool | str | Path) -> tuple[Spectrum, Status]:
     if graph.nodes < tiny.NODES:
         return tiny.solve(graph, request), "off"
-    with _torch_defaults(request):
-        answer = spectrum_of(graph, request, _chosen(cache))
+    answer = spectrum_of(graph, request, _chosen(cache))
     return answer.spectrum, answer.status
-
-
-def _torch_defaults(request: Request) -> AbstractContextManager[None]:
-    """Only a card's kernels use torch, and only a caller that has loaded it can have changed its settings."""
-    if request.device == "cpu" or "torch" not in sys.modules:
-        return nullcontext()
-    from eigen_storage.system.torch_settings import torch_defaults
-
-    return torch_defaults()
 
 
 def _chosen(cache: bool | str | Path) -> Cache | None:

@@ -6,9 +6,8 @@ import numpy as np
 
 from eigen_service.certify.certificate import Residuals
 from eigen_service.certify.ranking import Ranking, Searched
-from eigen_service.linalg import layout
-from eigen_service.linalg.cpu import CpuKernels
-from eigen_service.linalg.layout import WIDTH
+from eigen_service.linalg.kernels import Array, Kernels, one_column
+from eigen_service.linalg.layout import WIDTH, panels_for
 from eigen_service.linalg.workspace import Workspace
 from eigen_service.reduction.components import Reduction
 from eigen_service.reduction.twins import Twins
@@ -16,47 +15,64 @@ from eigen_service.solvers.dense import Exact
 from eigen_storage.records.spectrum import End, sign_reference
 from eigen_storage.store.chunks import vector_type
 
-KERNELS = CpuKernels()
 
+class FinalForm:
+    """Holds on a device what it takes to undo a reduction."""
 
-def canonical_end(reduction: Reduction, ranking: Ranking, k: int, bound: float, workspace: Workspace) -> End:
-    """The first `k` pairs of a ranking."""
-    nodes, dtype = len(reduction.rows), vector_type(bound)
-    reference = layout.stack_of(sign_reference(nodes), dtype)
-    meter, residuals = Residuals(reduction.operator), np.empty(k)
+    def __init__(self, reduction: Reduction, kernels: Kernels) -> None:
+        self.kernels, self.nodes, self.size = kernels, len(reduction.rows), len(reduction.leading)
+        self._meter = Residuals(reduction.operator, kernels)
+        self._rows, self._scales = kernels.upload(reduction.rows), kernels.upload(reduction.scales)
+        self._reference = kernels.upload(sign_reference(self.nodes)[:, 0])
 
-    def panels() -> Iterator[np.ndarray]:
-        reduced, full = layout.empty((len(reduction.leading), WIDTH), dtype), np.empty_like(reference)
-        scales = np.repeat(reduction.scales.astype(dtype), WIDTH).reshape(nodes, WIDTH)
-        for first in range(0, k, WIDTH):
-            chosen = ranking[first : min(first + WIDTH, k)]
-            _fill(reduced, chosen)
-            np.take(reduced, reduction.rows, axis=0, out=full[0], mode="clip")
-            full *= scales
-            _write(full[0], chosen, Twins)
-            KERNELS.combine(full, np.diag(np.where(KERNELS.overlap(reference, full)[0] < 0, -1, 1)), full)
-            residuals[first : first + len(chosen)] = meter.of(full, chosen.values)
-            yield full[0]
+    def end(self, ranking: Ranking, k: int, bound: float, place: Workspace | Kernels) -> End:
+        """The first `k` pairs of a ranking."""
+        kernels, dtype, residuals = self.kernels, vector_type(bound), np.empty(k)
+        reference = one_column(kernels, self._reference, dtype)
 
-    return End.of(ranking.values, workspace.collect(panels(), nodes, k, dtype), residuals, bound)
+        def panels() -> Iterator[Array]:
+            strip = min(kernels.strip, max(panels_for(k), 1))
+            reduced, whole = (kernels.empty(strip, rows, dtype) for rows in (self.size, self.nodes))
+            scales = kernels.empty(1, self.nodes, dtype)
+            scales[0] = self._scales[:, None]
+            for first in range(0, k, strip * WIDTH):
+                chosen = ranking[first : min(first + strip * WIDTH, k)]
+                self._fill(reduced, chosen, dtype)
+                kernels.take(reduced, self._rows, whole)
+                full = whole[: panels_for(len(chosen))]
+                full *= scales
+                self._add_twins(full, chosen, dtype)
+                (leaning,) = kernels.download(kernels.overlap(reference, full)[0])
+                kernels.combine(full, np.diag(np.where(leaning < 0, -1.0, 1.0)), full)
+                residuals[first : first + len(chosen)] = self._meter.of(full, chosen.values)
+                yield from full
 
+        return End.of(ranking.values, place.collect(panels(), self.nodes, k, dtype), residuals, bound)
 
-def _fill(reduced: np.ndarray, chosen: Ranking) -> None:
-    """One panel of vectors of the reduced matrix. Columns for twins stay zero."""
-    reduced[:] = 0
-    _write(reduced, chosen, Exact)
-    for source, lanes, indices in chosen.groups():
-        if isinstance(source, Searched):
-            stack, columns = source.pairs.vectors.open(), source.pairs.columns[indices]
-            for panel in np.unique(columns // WIDTH):
-                pick = np.zeros((WIDTH, WIDTH))
-                here = columns // WIDTH == panel
-                pick[columns[here] % WIDTH, lanes[here]] = 1
-                vectors = stack[panel : panel + 1].astype(reduced.dtype, copy=False)
-                KERNELS.combine(vectors, pick, reduced[None, source.span], add=True)
+    def _fill(self, reduced: Array, chosen: Ranking, dtype: np.dtype) -> None:
+        """Vectors of the reduced matrix. Columns for twins stay zero."""
+        kernels = self.kernels
+        reduced[:] = 0
+        for source, lanes, indices in chosen.groups():
+            if isinstance(source, Exact):
+                vectors = kernels.upload(source.vectors, lasting=True)
+                for lane, start, slot in zip(
+                    lanes, source.starts[indices], source.slots[indices], strict=True
+                ):
+                    reduced[lane // WIDTH, start : start + vectors.shape[1], lane % WIDTH] = vectors[slot]
+            elif isinstance(source, Searched):
+                strips, columns = np.divmod(source.pairs.columns[indices], kernels.strip * WIDTH)
+                for strip in np.unique(strips):
+                    panels = slice(strip * kernels.strip, (strip + 1) * kernels.strip)
+                    stack = kernels.load(source.pairs.vectors, dtype, panels)
+                    pick = np.zeros((len(stack) * WIDTH, len(reduced) * WIDTH))
+                    pick[columns[strips == strip], lanes[strips == strip]] = 1
+                    kernels.combine(stack, pick, reduced[:, source.span], add=True)
 
-
-def _write(panel: np.ndarray, chosen: Ranking, kind: type[Exact] | type[Twins]) -> None:
-    for lane, (owner, index) in enumerate(zip(chosen.owners, chosen.indices, strict=True)):
-        if isinstance(source := chosen.sources[owner], kind):
-            source.write(index, panel[:, lane])
+    def _add_twins(self, full: Array, chosen: Ranking, dtype: np.dtype) -> None:
+        for source, lanes, indices in chosen.groups():
+            if isinstance(source, Twins):
+                owners, rows, values = source.entries(indices)
+                panels, within = np.divmod(lanes[owners], WIDTH)
+                at = tuple(map(self.kernels.upload, (panels, rows, within)))
+                full[at] = self.kernels.upload(values.astype(dtype))

@@ -2,20 +2,24 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import gammaincinv
 
 from eigen_service.certify.result import ORTHOGONALITY, gram_error
-from eigen_service.linalg import cpu, layout, products
+from eigen_service.linalg.cpu import CPU
+from eigen_service.linalg.kernels import ALL, Array, Kernels
 from eigen_service.linalg.layout import WIDTH, Stacked, panels_for
 from eigen_service.linalg.operator import FLOAT64, EndOperator
 from eigen_service.runtime.cores import parallel_blas
 from eigen_service.transforms.filters import Transform
 from eigen_service.transforms.lanczos import lanczos
 from eigen_storage.records.spectrum import Vectors
+
+if TYPE_CHECKING:
+    from eigen_service.linalg.gpu import TorchKernels
 
 MISS_PROBABILITY = 1e-6
 RISK = 1e-12
@@ -24,35 +28,35 @@ PROBE_STEPS = 10**6
 """Several times what a gap as small as the smallest bound can take."""
 SKETCH = 4 * WIDTH
 TILE_ENTRIES = 2**23
-ALL = slice(None)
 
 
 class Residuals:
     """Measures stacks against Ã. All arithmetic is in float64, whatever the vectors are stored in."""
 
-    def __init__(self, matrix: sp.csr_array) -> None:
-        self._matrix = cpu.CpuKernels().sparse(matrix, np.float64)
+    def __init__(self, matrix: sp.csr_array, kernels: Kernels = CPU) -> None:
+        self._matrix, self._kernels = kernels.sparse(matrix, np.float64), kernels
 
-    def of(self, stack: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def of(self, stack: Array, values: np.ndarray) -> np.ndarray:
         """‖Ãu - λu‖ for the first `len(values)` columns."""
         return np.sqrt(self._moments(stack, values)[2])
 
     def rayleigh(self, vectors: Stacked) -> tuple[np.ndarray, np.ndarray]:
         """The Rayleigh quotients of unit vectors, and their residuals. Other vectors get an infinite one."""
-        stack = vectors.open()
+        stack = self._kernels.load(vectors)
         uu, uau, uaau = self._moments(stack, np.zeros(vectors.columns))
         unit = np.abs(uu - 1) <= ORTHOGONALITY
         values = np.divide(uau, uu, out=np.zeros_like(uu), where=unit)
         # ‖Ãu‖² - λ²‖u‖² cancels below 1e-8, which only float64 vectors reach.
         residuals = (
-            self.of(stack, values) if stack.dtype == np.float64 else np.abs(uaau - values * uau) ** 0.5
+            self.of(stack, values) if vectors.dtype == np.float64 else np.abs(uaau - values * uau) ** 0.5
         )
         return values.clip(-1, 1), np.where(unit, residuals, np.inf)
 
-    def _moments(self, stack: np.ndarray, values: np.ndarray) -> np.ndarray:
-        shifts = np.resize(values, (panels_for(len(values)), WIDTH))
-        sums = (cpu.moments(self._matrix, panel, shift) for panel, shift in zip(stack, shifts, strict=True))
-        return np.hstack([np.empty((3, 0)), *sums])[:, : len(values)]
+    def _moments(self, stack: Array, values: np.ndarray) -> np.ndarray:
+        if not len(values):
+            return np.empty((3, 0))
+        padded = np.resize(values, panels_for(len(values)) * WIDTH)
+        return self._kernels.moments(self._matrix, stack, padded)[:, : len(values)]
 
 
 def orthogonality(ends: Sequence[Vectors], among: slice | np.ndarray = ALL) -> float:
@@ -73,33 +77,35 @@ def orthogonality(ends: Sequence[Vectors], among: slice | np.ndarray = ALL) -> f
     return error if stored == FLOAT64 or error < ORTHOGONALITY / 2 else largest_entry(FLOAT64)
 
 
-def orthogonality_bound(ends: Sequence[Stacked]) -> float:
+def orthogonality_bound(ends: Sequence[Stacked], card: TorchKernels | None = None) -> float:
     """`orthogonality`, or for many vectors a bound on it that costs n·k instead of n·k².
 
     For a Gaussian G, each row of (UᵀU - I)·G has the length of that row of UᵀU - I times a χ variable, which
     falls below its quantile with probability RISK. An entry lies in a row and, mirrored, in another, so the
     exact figure is needed only among the rows whose bound is too coarse.
     """
+    kernels, exactly = (card, card.gram_error) if card else (CPU, orthogonality)
     if sum(vectors.columns for vectors in ends) < 8 * SKETCH:
-        return orthogonality(ends)
+        return exactly(ends, ALL)
     rng = np.random.default_rng(0)
     sketches = [rng.standard_normal((vectors.columns, SKETCH)) for vectors in ends]
-    mixed = sum(map(_times, ends, sketches, strict=True))
-    rows = np.vstack([_transposed_times(vectors, mixed) for vectors in ends]) - np.vstack(sketches)
-    bounds = np.linalg.norm(rows, axis=1) / np.sqrt(_chi_squared(SKETCH))
+    bounds = np.linalg.norm(_gram_times(ends, sketches, kernels) - np.vstack(sketches), axis=1)
+    bounds /= np.sqrt(_chi_squared(SKETCH))
     cleared = bounds <= 0.9 * ORTHOGONALITY  # a cache may round the vectors once more
-    exact = 0.0 if cleared.all() else orthogonality(ends, np.flatnonzero(~cleared))
+    exact = 0.0 if cleared.all() else exactly(ends, np.flatnonzero(~cleared))
     return float(bounds[cleared].max(initial=exact))
 
 
-def _times(vectors: Stacked, mix: np.ndarray) -> np.ndarray:
-    out = layout.empty((panels_for(mix.shape[1]), vectors.shape[0], WIDTH), vectors.dtype)
-    products.combine(vectors.open(), np.pad(mix, ((0, -len(mix) % WIDTH), (0, 0))), out)
-    return out
-
-
-def _transposed_times(vectors: Stacked, stack: Any) -> np.ndarray:
-    return products.overlap(vectors.open(), stack.astype(vectors.dtype, copy=False))[: vectors.columns]
+def _gram_times(ends: Sequence[Stacked], sketches: list[np.ndarray], kernels: Kernels) -> np.ndarray:
+    """UᵀU·G, for the rows of G that go with each end."""
+    parts = [kernels.empty(panels_for(SKETCH), vectors.shape[0], vectors.dtype) for vectors in ends]
+    for vectors, sketch, part in zip(ends, sketches, parts, strict=True):
+        kernels.combine(kernels.load(vectors), np.pad(sketch, ((0, -len(sketch) % WIDTH), (0, 0))), part)
+    mixed, rows = sum(parts), []
+    for vectors, part in zip(ends, parts, strict=True):
+        part[:] = mixed
+        rows.append(kernels.overlap(kernels.load(vectors), part)[: vectors.columns])
+    return np.vstack(kernels.download(*rows))
 
 
 def _chi_squared(freedom: int) -> float:
@@ -124,7 +130,7 @@ def nothing_above(threshold: float, operator: EndOperator, transform: Transform)
     tau = transform(threshold)
     # pⱼ(τ) itself can overflow; the ratio pⱼ/pⱼ₋₁ and the logarithm cannot.
     ratio, last_beta, log_p, best = np.ones(WIDTH), np.zeros(WIDTH), np.zeros(WIDTH), np.zeros(WIDTH)
-    for alpha, beta in islice(lanczos(operator, transform, operator.gaussian()), PROBE_STEPS):
+    for alpha, beta in islice(lanczos(operator, transform, operator.random(gaussian=True)), PROBE_STEPS):
         ratio, last_beta = (tau - alpha - last_beta / ratio) / beta, beta
         if not (ratio > 0).all():
             return False

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from eigen_service.certify.certificate import Residuals, nothing_above, orthogonality
 from eigen_service.certify.result import ORTHOGONALITY
-from eigen_service.linalg.cpu import CpuKernels
+from eigen_service.linalg.cpu import CPU
 from eigen_service.linalg.layout import WIDTH, stack_of
 from eigen_service.linalg.operator import SIGN, EndOperator, precision
 from eigen_service.linalg.pairs import Pairs
@@ -102,7 +102,7 @@ def _holds_all_above(
 ) -> bool:
     if matrix.shape[0] < SMALLEST_PROBED:
         return bool(np.linalg.eigvalsh(sign * matrix.toarray())[-1 - len(pairs)] <= threshold)
-    operator = EndOperator(matrix, sign, precision(bound), CpuKernels(), np.random.default_rng())
+    operator = EndOperator(matrix, sign, precision(bound), CPU, np.random.default_rng())
     operator.lock([pairs])
     transform = _probe_transform(operator, threshold, pairs.values[0], bound, spare)
     return transform is not None and nothing_above(threshold, operator, transform)

@@ -50,7 +50,11 @@ def _choice(names: tuple[str, ...]) -> dict[str, Any]:
     show_envvar=True,
     help="The command that starts the ranks, such as srun.",
 )
-@click.option("--device", **_choice(DEVICES), help="Where the block solver runs.")
+@click.option(
+    "--device",
+    **_choice(DEVICES),
+    help="Where the block solver runs. auto takes a card where that is quicker.",
+)
 @options.as_json
 def compute(
     sources: Sources,

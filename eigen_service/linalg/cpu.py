@@ -1,5 +1,6 @@
 """The panel kernels for processors: threaded, vectorised, and compiled on first use."""
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numba
@@ -7,9 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 from numba import prange, uint64
 from numpy.typing import DTypeLike
+from scipy.linalg import eigh
 
-from eigen_service.linalg import products
-from eigen_service.linalg.layout import WIDTH
+from eigen_service.linalg import layout, products
+from eigen_service.linalg.kernels import ALL
+from eigen_service.linalg.layout import WIDTH, Stacked
+from eigen_service.runtime.cores import parallel_blas
 from eigen_storage.system import alignment
 from eigen_storage.system.simd import load, madd, prefetch, store, zeros
 from eigen_storage.system.threads import parallel_kernel
@@ -33,14 +37,33 @@ class Csr(NamedTuple):
 
 
 class CpuKernels:
+    strip = 1
+    """A panel goes through a whole filter before the next one starts, while it is in the caches."""
+
+    def running(self) -> nullcontext[None]:
+        return nullcontext()
+
     def memory(self) -> float:
         return float("inf")
 
-    def upload(self, array: np.ndarray) -> np.ndarray:
+    def empty(self, panels: int, rows: int, dtype: DTypeLike) -> np.ndarray:
+        return alignment.empty((panels, rows, WIDTH), dtype)
+
+    def random(self, stack: np.ndarray, rng: np.random.Generator, gaussian: bool) -> None:
+        numbers = (rng.standard_normal if gaussian else rng.random)(stack.shape, np.float32)
+        if not gaussian:
+            numbers -= 0.5
+            numbers *= 12**0.5
+        stack[:] = numbers
+
+    def upload(self, array: np.ndarray, lasting: bool = False) -> np.ndarray:
         return array
 
-    def download(self, array: np.ndarray) -> np.ndarray:
-        return array
+    def download(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        return list(arrays)
+
+    def load(self, vectors: Stacked, dtype: DTypeLike | None = None, panels: slice = ALL) -> np.ndarray:
+        return np.asarray(vectors.open()[panels], dtype)
 
     def sparse(self, matrix: sp.csr_array, dtype: DTypeLike) -> Csr:
         cost = matrix.indptr + ROW_COST * np.arange(len(matrix.indptr))
@@ -49,21 +72,34 @@ class CpuKernels:
         columns[: matrix.nnz] = matrix.indices
         return Csr(cuts, matrix.indptr.astype(np.uint64), columns, matrix.data.astype(dtype, copy=False))
 
+    def packed(self, stack: np.ndarray) -> np.ndarray:
+        return stack
+
     def recur(
         self, matrix: Csr, x: np.ndarray, y: np.ndarray, out: np.ndarray, a: float, b: float, c: float
     ) -> None:
-        _recur(matrix, x, y, out, float(a), float(b), float(c))
+        assert len(x) == 1
+        _recur(matrix, x[0], y[0], out[0], float(a), float(b), float(c))
 
-    empty = staticmethod(alignment.empty)
+    def moments(self, matrix: Csr, stack: np.ndarray, values: np.ndarray) -> np.ndarray:
+        sums = np.zeros((len(stack), len(matrix.cuts) - 1, 3, WIDTH))
+        for panel, shifts, parts in zip(stack, -values.reshape(-1, 1, WIDTH), sums, strict=True):
+            _moments(matrix, panel, shifts, parts)
+        return np.hstack(list(sums.sum(axis=1)))
+
+    def take(self, stack: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+        np.take(stack, rows, axis=1, out=out, mode="clip")
+
+    def eigh(self, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        with parallel_blas(len(upper)):
+            return eigh(upper, lower=False, driver="evd", check_finite=False)
+
+    collect = staticmethod(layout.collect)
     overlap = staticmethod(products.overlap)
     combine = staticmethod(products.combine)
 
 
-def moments(matrix: Csr, x: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """xᵀx, xᵀr and rᵀr for each column of a panel, with r = Ax - λx. All sums are in float64."""
-    sums = np.zeros((len(matrix.cuts) - 1, 3, WIDTH))
-    _moments(matrix, x, -values[None], sums)
-    return sums.sum(axis=0)
+CPU = CpuKernels()
 
 
 @parallel_kernel

@@ -31,18 +31,24 @@ class EndOperator:
         self.locked: list[Pairs] = []
         self._sparse = kernels.sparse(matrix, dtype)
         self._stacks: dict[object, Array] = {}
+        self._masks: dict[Pairs, Array] = {}
+        """A column of ones for the vectors of a stack that are locked, and of zeros for the others."""
 
     def lock(self, batches: Iterable[Pairs]) -> None:
         """Make P remove these pairs, and no others."""
         self.locked = list(batches)
-        known, self._stacks = self._stacks, {}
-        for vectors in (pairs.vectors for pairs in self.locked):
-            if vectors not in known:
-                known[vectors] = self.kernels.upload(vectors.open(self.dtype))
-            self._stacks[vectors] = known[vectors]
+        known, self._stacks, self._masks = self._stacks, {}, {}
+        for pairs in self.locked:
+            if pairs.vectors not in known:
+                known[pairs.vectors] = self.kernels.load(pairs.vectors, self.dtype)
+            stack = self._stacks[pairs.vectors] = known[pairs.vectors]
+            mask = np.zeros((len(stack) * WIDTH, 1))
+            mask[pairs.columns] = 1
+            self._masks[pairs] = self.kernels.upload(mask)
 
-    def in_precision(self, dtype: np.dtype) -> EndOperator:
-        other = EndOperator(self.matrix, self.sign, dtype, self.kernels, self.rng)
+    def moved(self, dtype: np.dtype, kernels: Kernels | None = None) -> EndOperator:
+        """The same in another precision, or on another device."""
+        other = EndOperator(self.matrix, self.sign, dtype, kernels or self.kernels, self.rng)
         other.lock(self.locked)
         return other
 
@@ -52,25 +58,16 @@ class EndOperator:
         return self.size - sum(len(pairs) for pairs in self.locked)
 
     def empty(self, panels: int) -> Array:
-        return self.kernels.empty((panels, self.size, WIDTH), self.dtype)
+        return self.kernels.empty(panels, self.size, self.dtype)
 
-    def random(self, panels: int = 1) -> Array:
-        """A stack of numbers with mean 0 and variance 1, which are quick to draw."""
-        numbers = self.rng.random((panels, self.size, WIDTH), np.float32)
-        numbers -= 0.5
-        numbers *= 12**0.5
-        return self._stack(numbers)
-
-    def gaussian(self) -> Array:
-        return self._stack(self.rng.standard_normal((1, self.size, WIDTH), np.float32))
-
-    def _stack(self, numbers: np.ndarray) -> Array:
-        stack = self.empty(len(numbers))
-        stack[:] = self.kernels.upload(numbers)
+    def random(self, panels: int = 1, gaussian: bool = False) -> Array:
+        """A stack of numbers with mean 0 and variance 1."""
+        stack = self.empty(panels)
+        self.kernels.random(stack, self.rng, gaussian)
         return stack
 
     def recur(self, x: Array, y: Array, out: Array, a: float, b: float, c: float) -> None:
-        """out = a·Ax + b·x + c·y, on panels."""
+        """out = a·Ax + b·x + c·y, on stacks of at most `kernels.strip` panels."""
         self.kernels.recur(self._sparse, x, y, out, self.sign * a, b, c)
 
     def project(self, stack: Array) -> None:
@@ -82,10 +79,8 @@ class EndOperator:
         """What P leaves of the locked vectors in random ones: rounding errors, if they are orthonormal."""
         stack = self.random()
         self.project(stack)
-        return max(float(np.abs(self._overlap(pairs, stack)).max()) for pairs in self.locked)
+        left = self.kernels.download(*(self._overlap(pairs, stack) for pairs in self.locked))
+        return max(float(np.abs(overlap).max()) for overlap in left)
 
-    def _overlap(self, pairs: Pairs, stack: Array) -> np.ndarray:
-        overlap = self.kernels.overlap(self._stacks[pairs.vectors], stack)
-        kept = np.zeros_like(overlap)
-        kept[pairs.columns] = overlap[pairs.columns]
-        return kept
+    def _overlap(self, pairs: Pairs, stack: Array) -> Array:
+        return self.kernels.overlap(self._stacks[pairs.vectors], stack) * self._masks[pairs]

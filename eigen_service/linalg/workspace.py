@@ -7,13 +7,11 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
 from eigen_service.linalg import layout
 from eigen_service.linalg.layout import WIDTH, Stacked, panels_for
-from eigen_service.runtime.cores import claim_pages
 from eigen_storage.system.files.folders import require_disk
 from eigen_storage.system.files.outputs import appearing
 from eigen_storage.system.locks import locked
@@ -33,10 +31,9 @@ class Workspace:
     _kept: list[Kept] = field(default_factory=list, repr=False)
 
     def child(self, name: str) -> Workspace:
-        if self.folder is None:
-            return self._children.setdefault(name, Workspace())
-        (self.folder / name).mkdir(exist_ok=True)
-        return Workspace(self.folder / name)
+        if folder := self.folder and self.folder / name:
+            folder.mkdir(exist_ok=True)
+        return self._children.setdefault(name, Workspace(folder))
 
     def exclusive(self) -> AbstractContextManager:
         """Wait for any task that still works here, such as one whose job has moved to another worker."""
@@ -50,13 +47,9 @@ class Workspace:
 
     def collect(self, panels: Iterable[np.ndarray], rows: int, columns: int, dtype: np.dtype) -> Stacked:
         """Keep these panels, of which only one need exist at a time."""
-        shape = (panels_for(columns), rows, WIDTH)
         if self.folder is None or not columns:
-            stack = layout.empty(shape, dtype)
-            claim_pages(stack)
-            for place, panel in zip(stack, panels, strict=True):
-                place[:] = panel
-            return Stacked(stack, columns)
+            return layout.collect(panels, rows, columns, dtype)
+        shape = (panels_for(columns), rows, WIDTH)
         path = self.folder / f"{secrets.token_hex(8)}.{columns}.npy"
         with appearing(path) as partial, partial.open("wb") as file:
             header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
@@ -69,14 +62,15 @@ class Workspace:
         """A copy that outlives the solver's memory and, in a folder, the process."""
         if isinstance(vectors.source, Path):
             return vectors
-        return self.collect(vectors.source, *vectors.shape, vectors.dtype)
+        return self.collect(vectors.open(), *vectors.shape, vectors.dtype)
 
     def record(self, kept: Iterable[Kept]) -> None:
         """Note what the next search here starts from, and delete the other stacks."""
+        kept = list(kept)
+        self._kept = kept if self.folder is None or any(vectors.on_card for vectors, _ in kept) else []
         if self.folder is None:
-            self._kept = list(kept)
             return
-        index = {cast(Path, vectors.source).name: columns.tolist() for vectors, columns in kept}
+        index = {vectors.file: columns.tolist() for vectors, columns in kept if vectors.file}
         with appearing(self.folder / "index.json") as partial:
             partial.write_text(json.dumps(index))
         for file in self.folder.iterdir():
@@ -85,7 +79,7 @@ class Workspace:
 
     def recall(self) -> list[Kept]:
         """What was last recorded, or nothing if any of it cannot be read."""
-        if self.folder is None:
+        if self.folder is None or self._kept:
             return self._kept
         try:
             index = json.loads((self.folder / "index.json").read_text())

@@ -4,8 +4,11 @@ Small residuals do not show that a set of pairs is the largest. Krylov methods s
 values and still converge, so an end is finished only when the probe finds nothing above its cut.
 """
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,20 +16,27 @@ import scipy.sparse as sp
 from eigen_service import solvers
 from eigen_service.certify.certificate import Residuals, nothing_above
 from eigen_service.certify.result import ORTHOGONALITY
-from eigen_service.linalg.kernels import kernels_for
-from eigen_service.linalg.layout import WIDTH, Stacked, stack_of
+from eigen_service.linalg.cpu import CPU
+from eigen_service.linalg.kernels import Array, Kernels, one_column
+from eigen_service.linalg.layout import WIDTH, Stacked
 from eigen_service.linalg.operator import FLOAT32, FLOAT64, SIGN, EndOperator, precision
 from eigen_service.linalg.pairs import Pairs, values_of
 from eigen_service.linalg.workspace import Workspace
+from eigen_service.pipeline.devices import Devices
 from eigen_service.request import Request
 from eigen_service.runtime import memory
 from eigen_service.runtime.cores import all_cores
+from eigen_service.solvers import journal
 from eigen_service.solvers.base import Eigenproblem
 from eigen_service.transforms.goal import Goal
-from eigen_service.transforms.plan import make_plan
+from eigen_service.transforms.plan import FilterPlan, make_plan
 from eigen_storage.console.terminal import progress
 from eigen_storage.errors import SolverError
 from eigen_storage.records.spectrum import Side
+from eigen_storage.system.machine import current_worker
+
+if TYPE_CHECKING:
+    from eigen_service.linalg.gpu import OnCard
 
 HEADROOM = 0.9
 """The share of the bound that a residual may use before its vector is rounded for the store."""
@@ -61,9 +71,11 @@ class Assignment:
 
     matrix: sp.csr_array
     leading: np.ndarray
+    """(1, rows): its first eigenvector."""
     side: Side
     goal: Goal
     request: Request
+    devices: Devices
     resident: int
     """The bytes that the job holds apart from vectors."""
     workspace: Workspace
@@ -81,27 +93,42 @@ def search(assignment: Assignment) -> FoundPairs:
     with assignment.workspace.exclusive(), all_cores(), progress(label, total=1) as report:
         for name in chain:
             try:
-                return replace(_Search(assignment, name, report).run(), fallbacks=tuple(notes))
+                found = assignment.devices.attempt(partial(_search, assignment, name, report))
+                return replace(found, fallbacks=tuple(notes))
             except (SolverError, np.linalg.LinAlgError) as error:
                 notes.append(f"{name} gave up on the {assignment.side} end: {error}.")
     raise SolverError(f"{' '.join(notes)} Nothing was stored.")
 
 
+def _search(assignment: Assignment, solver: str, report: Callable[[float], None]) -> FoundPairs:
+    devices = assignment.devices
+    kernels = devices.first() if solver == "block" else CPU
+    with kernels.running():
+        state = _Search(assignment, solver, report, kernels)
+    if solver == "block" and devices.chooses and isinstance(state.plan, FilterPlan):
+        missing = max(state.plan.count - sum(map(len, state.found)), 1)
+        kernels = devices.for_work(state.plan.seconds(state.operator, missing))
+    with kernels.running():
+        state.move_to(kernels)
+        return state.run()
+
+
 class _Search:
     """The state of the loop for one solver."""
 
-    def __init__(self, assignment: Assignment, solver: str, report: Callable[[float], None]) -> None:
+    def __init__(
+        self, assignment: Assignment, solver: str, report: Callable[[float], None], kernels: Kernels
+    ) -> None:
         self.assignment, self.solver, self.report = assignment, solver, report
         self.goal, self.request, self.workspace = assignment.goal, assignment.request, assignment.workspace
-        self.meter = Residuals(assignment.matrix)
+        self.meter = Residuals(assignment.matrix, kernels)
         sign, size = SIGN[assignment.side], assignment.matrix.shape[0]
-        kernels = kernels_for(self.request.device if solver == "block" else "cpu")
-        self.memory, self.held = (
-            min(memory.budget(self.request.memory), kernels.memory()),
-            assignment.resident,
-        )
+        self.memory: float = memory.budget(self.request.memory)
+        self.held, self.remedy = assignment.resident, "Lower `k` or raise `memory`."
+        self.started = time.monotonic()
 
-        leading = Stacked(stack_of(assignment.leading[:, None], FLOAT64), 1)
+        first = one_column(kernels, kernels.upload(assignment.leading, lasting=True)[0], FLOAT64)
+        leading = kernels.collect(first, size, 1, FLOAT64)
         self.fixed = [
             Pairs(leading, np.zeros(1, int), np.full(1, sign), np.zeros(1)),
             *(replace(pairs, values=-pairs.values) for pairs in assignment.excluded),
@@ -110,7 +137,7 @@ class _Search:
         self.operator = EndOperator(assignment.matrix, sign, FLOAT32, kernels, rng)
         self.operator.lock(self.fixed)
 
-        may_factorise = (solver, self.request.device) == ("block", "cpu")
+        may_factorise = solver == "block" and kernels is CPU
         self.plan = make_plan(self.operator, self.goal, self.memory - self.held if may_factorise else 0)
         self.held += self.plan.held
         recalled = ((self._measure(vectors), columns) for vectors, columns in self.workspace.recall())
@@ -119,6 +146,14 @@ class _Search:
         ]
         self.setbacks = 0
         """Rounds that found nothing of use, or pairs that were less exact than their solver thought."""
+
+    def move_to(self, kernels: Kernels) -> None:
+        """Go on with these kernels, in the memory that they have now."""
+        if kernels is not self.operator.kernels:
+            self.meter = Residuals(self.assignment.matrix, kernels)
+            self.operator = self.operator.moved(self.operator.dtype, kernels)
+        if (free := kernels.memory()) < self.memory:
+            self.memory, self.remedy = free, "Lower `k`, or use `device='cpu'`."
 
     def run(self) -> FoundPairs:
         solve, gained = solvers.load(self.solver), 0
@@ -150,7 +185,7 @@ class _Search:
         """Drop the pairs that are too coarse or far past the cut, and lock and record the rest."""
         needed = precision(bound)
         if self.operator.dtype == FLOAT32 and (needed == FLOAT64 or self.setbacks > 1):
-            self.operator = self.operator.in_precision(FLOAT64)
+            self.operator = self.operator.moved(FLOAT64)
         values = values_of(self.found)
         floor = values[: self.goal.wanted(values, bound) + 2 * WIDTH].min(initial=np.inf)
         kept = (
@@ -186,6 +221,7 @@ class _Search:
             capacity=capacity,
             request=self.request,
             workspace=self.workspace,
+            keep=self._keep,
             report=lambda share: self.report(min((len(values) + share * count) / self.plan.count, 1)),
         )
 
@@ -195,8 +231,21 @@ class _Search:
         vector = operator.size * solvers.entry_bytes(self.solver, operator.dtype)
         held = self.held + vector * (sum(pairs.vectors.columns for pairs in operator.locked) + WORK_VECTORS)
         what = f"The {self.assignment.side} end"
-        memory.require(held + SMALLEST_BASIS * vector, self.memory, what, "Lower `k` or raise `memory`.")
+        memory.require(held + SMALLEST_BASIS * vector, self.memory, what, self.remedy)
         return int((self.memory - held) / vector)
+
+    def _keep(self, stack: Array, count: int) -> Stacked:
+        """Vectors stay on a card that has room for the whole job, unless another process needs them."""
+        operator, kernels = self.operator, self.operator.kernels
+        layout = operator.size, count, operator.dtype
+        panels = (kernels.download(panel)[0] for panel in stack)
+        job = (6 * self.request.k + 40 * WIDTH) * operator.size * operator.dtype.itemsize
+        if kernels is CPU or self.held + job > self.memory or current_worker():
+            return self.workspace.collect(panels, *layout)
+        vectors = cast("OnCard", kernels.collect(stack, *layout))
+        if self.workspace.folder and time.monotonic() - self.started > journal.INTERVAL:
+            return replace(vectors, saved=self.workspace.collect(panels, *layout))
+        return vectors
 
     def _measure(self, vectors: Stacked) -> Pairs:
         values, residuals = self.meter.rayleigh(vectors)

@@ -6,12 +6,11 @@
 4. Put the ends in canonical form (`canonical`), and check them against the operator itself.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
-from eigen_service.certify.certificate import MISS_PROBABILITY, orthogonality_bound
+from eigen_service.certify.certificate import MISS_PROBABILITY
 from eigen_service.certify.result import ORTHOGONALITY, certified
-from eigen_service.linalg.kernels import kernels_for
 from eigen_service.linalg.layout import Stacked
 from eigen_service.linalg.workspace import Workspace
 from eigen_service.pipeline.survey import Survey
@@ -37,7 +36,6 @@ def solve(
     With a workspace in a folder the work can be resumed, and the vectors may be files in that folder.
     `start` is an earlier spectrum of the same operator, whose pairs need not be found again.
     """
-    kernels_for(request.device)  # a missing card is an error now, not after the reduction
     with all_cores(), progress("Splitting the graph"):
         survey = Survey(graph, request, workspace or Workspace())
         if start:
@@ -48,12 +46,11 @@ def solve(
         # The ends meet in one eigenspace, or come close enough for their errors to overlap.
         survey.settle_bottom_behind_top()
         ends, error = _assemble(survey)
+    ends = {side: replace(end, vectors=cast(Stacked, end.vectors).on_host()) for side, end in ends.items()}
     certificate = Certificate(error, MISS_PROBABILITY if survey.large else 0.0)
     return Solution(certified(request, ends, certificate, survey.solvers), tuple(survey.fallbacks))
 
 
 def _assemble(survey: Survey) -> tuple[dict[Side, End], float]:
-    """The ends, and how far from orthonormal they are."""
     with all_cores(), progress("Assembling and checking the vectors"):
-        ends = {side: survey.end(side) for side in survey.request.sides}
-        return ends, orthogonality_bound([cast(Stacked, end.vectors) for end in ends.values()])
+        return survey.devices.attempt(survey.ends)

@@ -2,17 +2,21 @@
 
 from dataclasses import replace
 from logging import getLogger
+from typing import cast
 
 import numpy as np
 
 from eigen_service import solvers
-from eigen_service.certify.canonical import canonical_end
+from eigen_service.certify.canonical import FinalForm
+from eigen_service.certify.certificate import orthogonality_bound
 from eigen_service.certify.ranking import Ranking, Searched, Source
-from eigen_service.linalg.layout import WIDTH
-from eigen_service.linalg.operator import SIGN, precision
+from eigen_service.linalg.cpu import CPU
+from eigen_service.linalg.layout import WIDTH, Stacked
+from eigen_service.linalg.operator import FLOAT64, SIGN, precision
 from eigen_service.linalg.pairs import Pairs
 from eigen_service.linalg.workspace import Workspace
 from eigen_service.pipeline import extension
+from eigen_service.pipeline.devices import Devices
 from eigen_service.pipeline.search import SMALLEST_BASIS, WORK_VECTORS, Assignment, FoundPairs, search
 from eigen_service.reduction.components import reduce
 from eigen_service.request import Request
@@ -24,6 +28,7 @@ from eigen_storage.errors import SolverError
 from eigen_storage.records.graph import Graph
 from eigen_storage.records.spectrum import End, Side, Spectrum, end_sizes
 from eigen_storage.store.chunks import vector_type
+from eigen_storage.system.machine import current_worker
 
 log = getLogger(__name__)
 
@@ -35,6 +40,8 @@ class Survey:
 
     def __init__(self, graph: Graph, request: Request, workspace: Workspace) -> None:
         self.request, self.workspace, self.tol = request, workspace, request.tol
+        self.devices = Devices(request.device)
+        self.devices.first()  # a missing card is an error now, not after the reduction
         self.k = end_sizes(graph.nodes, request.k, request.sides)
         self.memory, self.resident = memory.budget(request.memory), memory.resident(graph)
         memory.require(self.resident, self.memory, f"Holding {graph.name}", "Give it more with `memory`.")
@@ -45,8 +52,10 @@ class Survey:
         """The components that go to an iterative solver."""
         self.resident += dense.kept_bytes(reduction.sizes[len(self.large) :], request.k)
         self._check_room()
+        self._blocks = [reduction.block(self._span(component)) for component in self.large]
+        self._leading = [dense.leading_pair(reduction, component) for component in self.large]
         self.exact: list[Source] = [
-            *(dense.leading_pair(reduction, component) for component in self.large),
+            *self._leading,
             *dense.solve(reduction, len(self.large), max(self.k.values())),
             reduction.twins,
         ]
@@ -56,6 +65,18 @@ class Survey:
         self.rounds = 0
         self.fallbacks: list[str] = []
         self._searched_by: list[str] = []
+        self._form_on_card = self._upload()
+
+    def _upload(self) -> FinalForm | None:
+        """A card that is taken from the start gets all that has n rows now, and then works on its own."""
+        card = self.devices.card
+        if card is None or not self.large or self.request.first_solver != "block" or current_worker():
+            return None
+        with card.running():
+            for block, leading in zip(self._blocks, self._leading, strict=True):
+                card.sparse(block, FLOAT64)
+                card.upload(leading.vectors, lasting=True)
+            return FinalForm(self.reduction, card)
 
     def _check_room(self) -> None:
         sizes, request = self.reduction.sizes, self.request
@@ -122,14 +143,30 @@ class Survey:
             self._workspace("bottom", component).record([])
         self.settle("bottom")
 
-    def end(self, side: Side) -> End:
-        bound = self._bound(side)
-        # Both ends stay in memory if they fit beside the pairs that they are made from.
-        size = len(self.reduction.rows) * self.k[side] * vector_type(bound).itemsize
-        fits = self.resident + 4 * size < self.memory and not self.request.ranks
-        place = Workspace() if fits else self.workspace.child(f"{side}-end")
+    def ends(self) -> tuple[dict[Side, End], float]:
+        """The ends, and how far from orthonormal they are. They are made where their pairs are."""
+        found = (each for side in self.findings.values() for each in side.values())
+        card = self.devices.card if any(p.vectors.on_card for each in found for p in each.batches) else None
+        if card and not all(self._fits(side, min(self.memory, card.memory())) for side in self.k):
+            card = None
+        with (card or CPU).running():
+            form = (card and self._form_on_card) or FinalForm(self.reduction, card or CPU)
+            ends = {
+                side: form.end(self._ranking(side), k, self._bound(side), card or self._place(side))
+                for side, k in self.k.items()
+            }
+            return ends, orthogonality_bound([cast(Stacked, end.vectors) for end in ends.values()], card)
+
+    def _fits(self, side: Side, room: float) -> bool:
+        """Whether both ends fit beside the pairs that they are made from."""
+        size = len(self.reduction.rows) * self.k[side] * vector_type(self._bound(side)).itemsize
+        return self.resident + 4 * size < room
+
+    def _place(self, side: Side) -> Workspace:
+        in_memory = self._fits(side, self.memory) and not self.request.ranks
+        place = Workspace() if in_memory else self.workspace.child(f"{side}-end")
         place.record([])
-        return canonical_end(self.reduction, self._ranking(side), self.k[side], bound, place)
+        return place
 
     def _unsettled(self, side: Side) -> list[int]:
         if not (findings := self.findings[side]):
@@ -145,11 +182,12 @@ class Survey:
         elif len(sizes) > 1:
             goal = Goal(int(goal.k * sizes[component] / sizes.sum()) + 1, goal.tol, goal.rivals[:1])
         return Assignment(
-            matrix=self.reduction.block(span),
-            leading=self.reduction.leading[span],
+            matrix=self._blocks[component],
+            leading=self._leading[component].vectors,
             side=side,
             goal=goal,
             request=self.request,
+            devices=self.devices,
             resident=self.resident,
             workspace=self._workspace(side, component),
             round=self.rounds,

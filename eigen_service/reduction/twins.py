@@ -21,11 +21,12 @@ class Twins:
     spans: np.ndarray
     """(pairs, 2): a vector is equal on members[first:last], and balances that on members[last]."""
 
-    def write(self, index: int, column: np.ndarray) -> None:
-        first, last = self.spans[index]
-        j = last - first
-        column[self.members[first:last]] = 1 / np.sqrt(j * (j + 1))
-        column[self.members[last]] = -j / np.sqrt(j * (j + 1))
+    def entries(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The non-zero entries of some vectors: each one's place in `indices`, its node and its value."""
+        first, last = self.spans[indices].T
+        owners = np.repeat(np.arange(len(indices)), last - first + 1)
+        steps, j = np.arange(len(owners)) - np.searchsorted(owners, owners), (last - first)[owners]
+        return owners, self.members[first[owners] + steps], np.where(steps < j, 1, -j) / np.sqrt(j * (j + 1))
 
 
 def twin_classes(adjacency: sp.csr_array) -> np.ndarray:

@@ -49,12 +49,13 @@ def parallel_blas(size: int) -> Iterator[None]:
         yield
 
 
-def claim_pages(stack: np.ndarray) -> None:
-    """Write to a large, fresh stack from every core. On a virtual machine a page's first use can cost ten
+def claim_pages(array: np.ndarray) -> None:
+    """Write to a large, fresh array from every core. On a virtual machine a page's first use can cost ten
     times as much as a copy into it."""
-    if stack.nbytes > 2**26:
+    if array.nbytes > 2**26:
+        parts = np.array_split(array.ravel()[:: PAGESIZE // array.itemsize], 4 * thread_count())
         with ThreadPoolExecutor(thread_count()) as pool:
-            list(pool.map(lambda panel: panel.ravel()[:: PAGESIZE // panel.itemsize].fill(0), stack))
+            list(pool.map(lambda part: part.fill(0), parts))
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from eigen_service.linalg.kernels import Array
 from eigen_service.linalg.layout import Stacked
 from eigen_service.linalg.operator import EndOperator
 from eigen_service.linalg.workspace import Workspace
@@ -35,6 +36,8 @@ class Eigenproblem:
     """How many vectors of the operator's size fit in memory."""
     request: Request
     workspace: Workspace
+    keep: Callable[[Array, int], Stacked]
+    """Copies so many columns of a stack on the operator's device to where they last."""
     report: Callable[[float], None]
     """Takes the share of the work that is done."""
     margin: float = 1.0
@@ -60,7 +63,7 @@ class Eigenproblem:
 
 class Solver(Protocol):
     def __call__(self, problem: Eigenproblem) -> Stacked:
-        """Orthonormal approximations, in the operator's precision, kept in the workspace.
+        """Orthonormal approximations, in the operator's precision, which outlive the call.
 
         They are measured and probed afterwards, so a solver may return too few, or skip repeated values.
         """

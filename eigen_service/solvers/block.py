@@ -44,8 +44,7 @@ def solve(problem: Eigenproblem) -> Stacked:
         starved = theta[:wanted].min() < transform.floor and (converged or restarts)
         if converged >= wanted or (full and (starved or restarts == RESTARTS)):
             count = min(converged, panels_for(wanted + WIDTH // 2) * WIDTH)
-            stack = operator.kernels.download(space.eigenvectors(theta[:count], y[:, :count]))
-            vectors = problem.workspace.keep(Stacked(stack, count))
+            vectors = problem.keep(space.eigenvectors(theta[:count], y[:, :count]), count)
             problem.workspace.clear("*.basis")
             return vectors
         if full:

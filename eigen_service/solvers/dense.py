@@ -27,10 +27,6 @@ class Exact:
     """Each pair's row in `vectors`."""
     vectors: np.ndarray
 
-    def write(self, index: int, column: np.ndarray) -> None:
-        vector = self.vectors[self.slots[index]]
-        column[self.starts[index] :][: len(vector)] = vector
-
 
 def kept_bytes(sizes: np.ndarray, k: int) -> int:
     """At most what the results for components of these sizes hold."""

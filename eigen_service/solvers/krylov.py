@@ -1,7 +1,7 @@
 """A block Krylov decomposition B·V = V·T + W·S, with V the basis so far and W the next block."""
 
 import numpy as np
-from scipy.linalg import cholesky, eigh, solve_triangular
+from scipy.linalg import cholesky, solve_triangular
 
 from eigen_service.linalg.kernels import Array
 from eigen_service.linalg.layout import WIDTH, panels_for
@@ -26,7 +26,7 @@ class KrylovSpace:
         """T, of which the upper triangle is used, and S in the rows below it."""
         self.size = 0
         """The columns of V."""
-        self._scratch = operator.empty(1)[0]
+        self._scratch = operator.empty(min(width // WIDTH, self.kernels.strip))
 
         self._block(0)[:] = operator.random(width // WIDTH)
         self._orthonormalise(0)
@@ -38,16 +38,17 @@ class KrylovSpace:
         """Take W into V, and make the next W from B·W."""
         self.size += self.width
         index = self.size // self.width
-        for panel, image in zip(self._block(index - 1), self._block(index), strict=True):
-            self.transform.apply(self.operator, panel, image, self._scratch)
+        block, image, strip = self._block(index - 1), self._block(index), len(self._scratch)
+        for at in (slice(first, first + strip) for first in range(0, len(block), strip)):
+            x, out = self.kernels.packed(block[at]), self.kernels.packed(image[at])
+            self.transform.apply(self.operator, x, out, self._scratch)
+            image[at] = out  # which costs nothing where they are the same
         self._coefficients(index)[:] = self._orthonormalise(index)
         self.journal.update(index + 1, self._record)
 
     def ritz(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Ritz values of B, descending; their vectors y in V; and estimates of their residuals under A."""
-        m = self.size
-        with parallel_blas(m):
-            theta, y = eigh(self.projected[:m, :m], lower=False, driver="evd", check_finite=False)
+        theta, y = self.kernels.eigh(self.projected[: self.size, : self.size])
         theta, y = theta[::-1], y[:, ::-1]
         return theta, y, np.linalg.norm(self._remainder(y), axis=0) * self.transform.residual_ratio(theta)
 
@@ -95,7 +96,7 @@ class KrylovSpace:
         return self.projected[: (index + 1) * self.width, max(index - 1, 0) * self.width : index * self.width]
 
     def _record(self, index: int) -> Record:
-        return self.kernels.download(self._block(index)), self._coefficients(index).copy()
+        return self.kernels.download(self._block(index))[0], self._coefficients(index).copy()
 
     def _blank(self, index: int) -> Record:
         block = np.zeros(self._block(0).shape, self.operator.dtype)
@@ -106,30 +107,32 @@ class KrylovSpace:
 
         The first pass removes the large components, along the last two blocks. A second one against
         everything is enough, unless it shortens some direction much: then the Krylov space has run out,
-        rounding errors take that direction's place, and the pass is repeated.
+        rounding errors take that direction's place, and the pass is repeated. Each pass waits once.
         """
-        w, width = self._block(index), self.width
+        w, width, kernels = self._block(index), self.width, self.kernels
         along, within = np.zeros((index * width, width)), np.eye(width)
         for attempt in range(8):
             first = max(index - 2, 0) if attempt == 0 else 0
             if attempt:
                 self.operator.project(w)
             if index:
-                overlap = self.kernels.overlap(self._blocks(first, index), w)
-                self.kernels.combine(self._blocks(first, index), -overlap, w, add=True)
+                overlap = kernels.overlap(self._blocks(first, index), w)
+                kernels.combine(self._blocks(first, index), -overlap, w, add=True)
+                gram, overlap = kernels.download(kernels.overlap(w, w), overlap)
                 along[first * width :] += overlap @ within
-            lengths, directions = self._normalise(w)
+            else:
+                (gram,) = kernels.download(kernels.overlap(w, w))
+            lengths, directions = self._normalise(w, gram)
             within = (directions * lengths).T @ within
             if attempt and lengths.min() > 0.5:
                 return np.vstack([along, within])
             if attempt > 1:  # not even rounding errors are left
                 noise = np.finfo(self.operator.dtype).eps / np.sqrt(self.operator.size)
-                self.kernels.combine(self.operator.random(len(w)), noise * np.eye(width), w, add=True)
+                kernels.combine(self.operator.random(len(w)), noise * np.eye(width), w, add=True)
         raise SolverError("the Krylov basis could not be kept orthonormal")
 
-    def _normalise(self, w: Array) -> tuple[np.ndarray, np.ndarray]:
+    def _normalise(self, w: Array, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Scale the principal axes of a block to length 1, as far as its Gram matrix can tell them."""
-        gram = self.kernels.overlap(w, w)
         if not np.isfinite(gram).all():
             raise SolverError("the Krylov basis overflowed")
         squares, directions = np.linalg.eigh(gram)

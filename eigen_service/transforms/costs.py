@@ -9,6 +9,7 @@ from eigen_service.linalg.cpu import ROW_COST
 from eigen_service.linalg.layout import WIDTH
 from eigen_service.linalg.operator import EndOperator
 from eigen_service.linalg.pairs import values_of
+from eigen_service.runtime.cores import thread_count
 from eigen_service.transforms.filters import Chebyshev
 
 PANEL = 2.5
@@ -18,6 +19,13 @@ PAIRED = 1.6
 RITZ = 0.4
 """The convergence checks, per cubed basis size."""
 MANY_PAIRS = 512
+UNIT_SECONDS = 2e-9
+"""On one fast core, in float32."""
+
+
+def seconds(work: float, dtype: np.dtype) -> float:
+    """Products are bound by memory, so further cores gain less and less."""
+    return UNIT_SECONDS * work * dtype.itemsize / 4 / thread_count() ** 0.6
 
 
 def block_width(count: int) -> int:

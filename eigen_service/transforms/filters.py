@@ -27,7 +27,7 @@ class Transform(Protocol):
         """For a Ritz pair (θ, x) of B with residual r: about the residual of Bx/θ under A, over ‖r‖."""
 
     def apply(self, operator: EndOperator, x: Array, out: Array, scratch: Array) -> None:
-        """out = f(A)·x, on panels."""
+        """out = f(A)·x, on stacks of at most `kernels.strip` panels."""
 
 
 @dataclass(frozen=True)

@@ -20,24 +20,31 @@ def lanczos(
     """
     kernels = operator.kernels
     # vⱼ₋₁, vⱼ and vⱼ₊₁ take turns in three panels. Dividing them by their lengths would cost a pass.
-    ring, lengths = operator.empty(3), np.ones((3, WIDTH))
+    ring, eye = operator.empty(3), kernels.upload(np.eye(WIDTH))
+    panels = [ring[index : index + 1] for index in range(3)]
+    lengths, factors = kernels.upload(np.ones((3, WIDTH))), kernels.upload(np.ones((3, WIDTH)))
 
-    def project(index: int) -> np.ndarray:
-        operator.project(ring[index : index + 1])
-        return np.sqrt(np.diag(kernels.overlap(ring[index : index + 1], ring[index : index + 1]))) + 1e-30
+    def project(panel: Array) -> Array:
+        operator.project(panel)
+        return kernels.overlap(panel, panel).diagonal() ** 0.5 + 1e-30
 
     previous, v, w = range(3)
     ring[previous], ring[v] = 0, start[0]
-    lengths[v], beta = project(v), np.zeros(WIDTH)
+    lengths[v], beta = project(panels[v]), kernels.upload(np.zeros(WIDTH))
     while True:
-        transform.apply(operator, ring[v], ring[w], start[0])
-        alpha = np.diag(kernels.overlap(ring[v : v + 1], ring[w : w + 1])) / lengths[v] ** 2
-        factors = {previous: -beta / lengths[previous], v: -alpha / lengths[v], w: 1 / lengths[v]}
-        kernels.combine(ring, np.vstack([np.diag(factors[index]) for index in range(3)]), ring[w : w + 1])
-        lengths[w] = beta = project(w)
-        if beta.min() < 0.01:  # what P left of the locked vectors is no longer small beside the rest
-            kernels.combine(ring[w : w + 1], np.diag(1 / beta), ring[w : w + 1])
-            lengths[w] = project(w)
-            beta = beta * lengths[w]
-        yield alpha, beta
+        transform.apply(operator, panels[v], panels[w], start)
+        alpha = kernels.overlap(panels[v], panels[w]).diagonal() / lengths[v] ** 2
+        factors[previous], factors[v], factors[w] = (
+            -beta / lengths[previous],
+            -alpha / lengths[v],
+            1 / lengths[v],
+        )
+        kernels.combine(ring, (factors[:, :, None] * eye).reshape(-1, WIDTH), panels[w])
+        lengths[w] = beta = project(panels[w])
+        alphas, betas = kernels.download(alpha, beta)
+        if betas.min() < 0.01:  # what P left of the locked vectors is no longer small beside the rest
+            kernels.combine(panels[w], eye / beta, panels[w])
+            lengths[w] = project(panels[w])
+            (betas,) = kernels.download(beta := beta * lengths[w])
+        yield alphas, betas
         previous, v, w = v, w, previous

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from eigen_service.linalg.layout import WIDTH
-from eigen_service.linalg.operator import FLOAT64, EndOperator
+from eigen_service.linalg.operator import FLOAT64, EndOperator, precision
 from eigen_service.linalg.pairs import values_of
 from eigen_service.transforms import costs
 from eigen_service.transforms.density import Density, densities
@@ -110,6 +110,12 @@ class FilterPlan:
         best = np.argmin(costs.solve(operator, count, degrees, bases))
         return replace(sharpest, degree=int(degrees[best])), int(bases[best])
 
+    def seconds(self, operator: EndOperator, count: int) -> float:
+        """About how long the processor would take to find so many pairs."""
+        transform, basis = self.for_solver(operator, np.empty(0), count, 0)
+        work = costs.solve(operator, count, np.array(transform.degree), np.array(float(basis)))
+        return costs.seconds(float(work), precision(self.bound))
+
     def for_probe(
         self, operator: EndOperator, found: np.ndarray, threshold: float, bound: float
     ) -> Chebyshev:
@@ -149,7 +155,7 @@ def closest_shift(
     if operator.sign > 0:
         estimate, margin = 1, 1e-8
     else:
-        operator, margin = operator.in_precision(FLOAT64), 1e-3
+        operator, margin = operator.moved(FLOAT64), 1e-3
     while True:
         transform = ShiftInvert.at(estimate + margin, operator, elimination)
         if transform is None:

@@ -59,11 +59,12 @@ class ShiftInvert:
         return (self.sigma - self.inverse(theta)) ** 2  # (A - λ)·Bx/θ = r/θ², exactly
 
     def apply(self, operator: EndOperator, x: np.ndarray, out: np.ndarray, scratch: np.ndarray) -> None:
-        operator.kernels.combine(x[None], np.eye(WIDTH), out[None])  # a copy, on all cores
+        operator.kernels.combine(x, np.eye(WIDTH), out)  # a copy, on all cores
+        (panel,) = out
         columns, core = (self.order, self.starts, self.rows, self.values), self.order[len(self.pivots) :]
-        _forward(*columns, out)
-        out[core] = cho_solve((self.core, False), out[core], check_finite=False)
-        _backward(*columns, self.pivots, out)
+        _forward(*columns, panel)
+        panel[core] = cho_solve((self.core, False), panel[core], check_finite=False)
+        _backward(*columns, self.pivots, panel)
 
 
 @njit(nogil=True, cache=True)

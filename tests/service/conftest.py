@@ -12,6 +12,7 @@ WITH_SLEPC = pytest.mark.slepc
 BACK_ENDS = [
     pytest.param({"solver": "dense"}, id="dense"),
     pytest.param({"solver": "block"}, id="block"),
+    pytest.param({"solver": "block", "on_torch": True}, id="block on torch"),
     pytest.param({"solver": "arpack"}, id="arpack"),
     pytest.param({"solver": "slepc"}, id="slepc", marks=WITH_SLEPC),
 ]
@@ -31,12 +32,26 @@ def either_block_width(request, monkeypatch):
     monkeypatch.setattr(costs, "MANY_PAIRS", request.param)
 
 
+@pytest.fixture
+def on_torch(monkeypatch):
+    """A card's path, on the CPU. Its calls are too small here to repay a second thread."""
+    import torch
+
+    monkeypatch.setenv("EIGEN_KERNELS", "torch")
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture(params=BACK_ENDS)
 def spectrum_of(request):
     """Solves with each back end in turn, and lets no other one stand in for it."""
+    if request.param.get("on_torch"):
+        request.getfixturevalue("on_torch")
 
     def run(graph, k, **settings):
-        solution = solve(graph, Request(k, **request.param, **settings))
+        solution = solve(graph, Request(k, solver=request.param["solver"], **settings))
         assert not solution.fallbacks
         assert set(solution.spectrum.solvers) & set(ITERATIVE) <= {request.param["solver"]}
         return solution.spectrum

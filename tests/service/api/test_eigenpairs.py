@@ -169,12 +169,10 @@ def test_errors_name_arguments(graph, arguments, cause):
 
 
 @pytest.mark.parametrize("name", ["float64", "default device", "autocast", "medium precision"])
-def test_the_callers_settings_of_torch_do_not_reach_the_kernels_for_cards(monkeypatch, name):
-    seen = set()
-    monkeypatch.setattr(
-        gpu, "TorchKernels", lambda _, real=gpu.TorchKernels: seen.add(in_force()) or real("cpu")
-    )
-    arguments = {"k": 4, "end": "top", "solver": "block", "device": "cuda", "cache": False}
+def test_the_callers_settings_of_torch_do_not_reach_the_kernels_for_cards(monkeypatch, on_torch, name):
+    seen, overlap = set(), gpu.TorchKernels.overlap
+    monkeypatch.setattr(gpu.TorchKernels, "overlap", lambda *given: seen.add(in_force()) or overlap(*given))
+    arguments = {"k": 4, "end": "top", "solver": "block", "cache": False}
     expected = eigenpairs(LARGE, **arguments)
     with SETTINGS[name]():
         before = in_force()

@@ -31,7 +31,7 @@ def test_shift_invert_solves_above_the_spectrum_and_refuses_inside_it(nodes, deg
     largest, elimination = np.linalg.eigvalsh(dense)[-1], cheap_elimination(matrix, 1e5, 1e8)
     assert ShiftInvert.at(largest - 1e-6, operator, elimination) is None
 
-    x, out = operator.random()[0], operator.empty(1)[0]
+    x, out = operator.random(), operator.empty(1)
     ShiftInvert.at(largest + 1e-3, operator, elimination).apply(operator, x, out, None)
     np.testing.assert_allclose(out, np.linalg.solve((largest + 1e-3) * np.eye(nodes) - dense, x), atol=1e-7)
 
