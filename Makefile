@@ -48,9 +48,10 @@ quick: install
 	$(BIN)/lint-imports
 	$(PATIENT) $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile $(QUICK)
 
-# One process more than two cores, since many tests wait for a server or a worker.
+# One process more than two cores, since many tests wait for a server or a worker. Then the models on a card's path.
 test: lint
 	$(PATIENT) $(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(PATIENT) EIGEN_KERNELS=torch $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile tests/trainer/models
 
 # The conda-forge environment with SLEPc and MPI, and each library at its floor in pyproject.toml. Needs micromamba.
 .conda/installed: environment.yml pyproject.toml

@@ -68,7 +68,7 @@ def fit():
     oracles = import_module("tests.trainer.oracles")
     graph = oracles.communities(splits=1)
     spectrum = oracles.dense_spectrum(graph, 8)
-    for options in ({"out": "run"}, {"model": "gcn"}):
+    for options in ({"out": "run"}, {"model": "gcnii"}):
         import_module("eigen_trainer").fit(graph, spectrum, epochs=2, device="cpu", **options)
 
 

@@ -23,7 +23,7 @@ from tests.trainer.fitting.test_fitting import assert_same, mixed_specs, spec, t
 from tests.trainer.oracles import communities, dense_store
 
 CPU = Placement.named("cpu")
-STACKED = [name for name, model in MODELS.items() if model.stacks]
+STACKED = [name for name in MODELS if name not in {"gcnii", "arma", "fagcn", "supergat", "mixhop"}]
 REPLAYED = [name for name, model in MODELS.items() if model.replayable]
 WAITING = {"_local_scalar_dense", "item", "nonzero", "masked_select", "equal", "is_nonzero", "lift_fresh"}
 """Operations that read a value back, or that make a tensor from one on the host."""

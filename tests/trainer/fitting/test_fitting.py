@@ -26,8 +26,6 @@ LIKE_A_GPU = replace(CPU, dtype=torch.float64)
 class Unbatchable(Model):
     """Not a linear filter, and made of torch's own random and stateful layers."""
 
-    stacks = False
-
     def __init__(self, problem, settings):
         super().__init__(problem, settings)
         self.operator = problem.operator("gcn")

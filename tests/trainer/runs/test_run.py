@@ -386,6 +386,6 @@ def test_predict_refuses_what_does_not_belong_together(trainer, store, tmp_path)
 
 
 def test_no_library_speaks_on_the_terminal(store, tmp_path):
-    command = [program("trainer"), "run", "--store", store.path, "--model", "gcn", "--epochs", "2"]
+    command = [program("trainer"), "run", "--store", store.path, "--model", "gcnii", "--epochs", "2"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")

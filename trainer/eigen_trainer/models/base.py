@@ -103,7 +103,7 @@ class Model(Stackable):
     """Whether it uses the store's eigenpairs."""
     ends_in_filter: ClassVar[bool] = False
     """Whether `forward` returns a `Filtered`."""
-    stacks: ClassVar[bool] = True
+    stacks: ClassVar[bool] = False
     """Whether `forward` takes a leading axis of fits on its weights, and draws only through `Dropout`."""
     rigid: ClassVar[tuple[str, ...]] = ()
     """The settings that the fits of a stack must share. Others that shape a weight pad it with zeros."""

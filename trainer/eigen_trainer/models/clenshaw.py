@@ -81,7 +81,7 @@ class ClenshawGCN(Model):
     settings_type: ClassVar[type[SeriesSettings]] = ClenshawSettings
     space = WEIGHTS_SPACE | {"layer_dropout": DROPOUTS}
     basis: ClassVar[Recurrence] = CHEBYSHEV
-    rigid = ("order", "hidden")
+    stacks, rigid = True, ("order", "hidden")
 
     def __init__(self, problem: Problem, settings: SeriesSettings) -> None:
         super().__init__(problem, settings)

@@ -45,7 +45,7 @@ class PolynomialModel(Model):
     """A subclass sets `gamma`, as a parameter or as a buffer, or works out its `coefficients` otherwise."""
 
     settings: PolynomialSettings
-    ends_in_filter = True
+    ends_in_filter = stacks = True
     operator: ClassVar[Operator] = "gcn"
     basis: ClassVar[Recurrence] = POWERS
     gamma: Tensor

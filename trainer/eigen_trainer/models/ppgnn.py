@@ -67,7 +67,7 @@ class PPGNN(Model):
     settings: BinSettings
     settings_type: ClassVar[type[BinSettings]] = PPGNNSettings
     space = COMMON_SPACE | FILTER_SPACE
-    spectral = ends_in_filter = True
+    spectral = ends_in_filter = stacks = True
     sides: ClassVar[tuple[Side, ...]] = SIDES
     eta_gpr: Tensor
     knot_penalty: Tensor

@@ -36,7 +36,7 @@ class _OuterLayer(nn.Module):
 class AdaGNN(Model):
     settings_type = AdaGNNSettings
     space = COMMON_SPACE | {"layers": [2, 4, 8, 16, 32, 128]}
-    rigid = ("layers", "hidden")
+    stacks, rigid = True, ("layers", "hidden")
 
     def __init__(self, problem: Problem, settings: AdaGNNSettings) -> None:
         super().__init__(problem, settings)

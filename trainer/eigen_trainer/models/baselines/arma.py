@@ -23,7 +23,6 @@ class ARMASettings(LinearSettings):
 class ARMA(Model):
     settings_type = ARMASettings
     space = LINEAR_SPACE | {"stacks": {"low": 1, "high": 10}, "layers": {"low": 1, "high": 10}}
-    stacks = False
 
     def __init__(self, problem: Problem, settings: ARMASettings) -> None:
         super().__init__(problem, settings)

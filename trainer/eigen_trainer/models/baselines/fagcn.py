@@ -22,7 +22,7 @@ class FAGCNSettings(Settings):
 class FAGCN(Model):
     settings_type = FAGCNSettings
     space = COMMON_SPACE | {"layers": {"low": 1, "high": 8}, "eps": {"low": 0.1, "high": 1.0}}
-    stacks = replayable = False
+    replayable = False
 
     def __init__(self, problem: Problem, settings: FAGCNSettings) -> None:
         super().__init__(problem, settings)

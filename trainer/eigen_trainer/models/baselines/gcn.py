@@ -40,7 +40,7 @@ class _Convolution(nn.Module):
 
 class _Convolutions(Model):
     settings: GCNSettings
-    rigid = ("layers", "hidden", "jump")
+    stacks, rigid = True, ("layers", "hidden", "jump")
 
     def __init__(self, problem: Problem, settings: GCNSettings, outputs: int) -> None:
         super().__init__(problem, settings)

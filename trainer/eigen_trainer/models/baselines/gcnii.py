@@ -26,7 +26,6 @@ class GCNII(Model):
     settings: GCNIISettings
     settings_type = GCNIISettings
     space = COMMON_SPACE | {"layers": [8, 16, 32, 64], "alpha": [0.1, 0.2, 0.5], "lam": [0.5, 1.0, 1.5]}
-    stacks = False
 
     def __init__(self, problem: Problem, settings: GCNIISettings) -> None:
         super().__init__(problem, settings)

@@ -20,7 +20,7 @@ class GFIR(Model):
     settings: GFIRSettings
     settings_type = GFIRSettings
     space = LINEAR_SPACE
-    rigid = ("order",)
+    stacks, rigid = True, ("order",)
 
     def __init__(self, problem: Problem, settings: GFIRSettings) -> None:
         super().__init__(problem, settings)

@@ -35,7 +35,7 @@ class H2GCN(Model):
     settings: H2GCNSettings
     settings_type = H2GCNSettings
     space = COMMON_SPACE | {"layers": [1, 2]}
-    rigid = ("layers", "hidden")
+    stacks, rigid = True, ("layers", "hidden")
 
     def __init__(self, problem: Problem, settings: H2GCNSettings) -> None:
         super().__init__(problem, settings)

@@ -25,7 +25,6 @@ class MixHopSettings(Settings):
 class MixHop(Model):
     settings_type = MixHopSettings
     space = COMMON_SPACE | {"layers": [1, 2, 3]}
-    stacks = False
 
     def __init__(self, problem: Problem, settings: MixHopSettings) -> None:
         super().__init__(problem, settings)

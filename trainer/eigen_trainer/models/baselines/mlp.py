@@ -9,6 +9,8 @@ from eigen_trainer.ops.layers import Features, encoder
 
 
 class Perceptron(Model):
+    stacks = True
+
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
         self.mlp = encoder(problem.x.shape[1], settings.hidden, problem.classes, settings.dropout)

@@ -50,7 +50,7 @@ class SuperGAT(Model):
         "attention": ["mx", "sd"],
         "attention_loss": {"low": 1e-3, "high": 100.0, "log": True},
     }
-    stacks = replayable = False
+    replayable = False
 
     def __init__(self, problem: Problem, settings: SuperGATSettings) -> None:
         super().__init__(problem, settings)
