@@ -336,13 +336,48 @@ def outer_items(_: Any, array: Any, position: Any, step: Any, right: Any, tile: 
 
 @intrinsic
 def where_positive(_: Any, gate: Any, block: Any) -> Any:
-    """The block, with 0 in the lanes where the gate is not positive."""
+    """The block, with 0 in the lanes where the gate is 0 or less."""
 
     def emit(code: _Code, gate: list, block: list) -> list:
         b, zero = code.builder, block[0].type(None)
-        return [b.select(b.fcmp_ordered(">", g, zero), x, zero) for g, x in zip(gate, block, strict=True)]
+        return [b.select(b.fcmp_ordered("<=", g, zero), zero, x) for g, x in zip(gate, block, strict=True)]
 
     return _emits(block(block, block), emit)
+
+
+@intrinsic
+def where_reaching(_: Any, factor: Any, numbers: Any, least: Any, block: Any) -> Any:
+    """The block, with 0 in the lanes where factor * numbers, which wraps at 32 bits, is under `least`."""
+
+    def emit(code: _Code, factor: Any, numbers: list, least: Any, block: list) -> list:
+        b, zero = code.builder, block[0].type(None)
+        reached = (b.icmp_signed(">=", b.mul(code.splat(factor), n), code.splat(least)) for n in numbers)
+        return [b.select(flags, x, zero) for flags, x in zip(reached, block, strict=True)]
+
+    return _emits(block(types.int32, numbers, types.int32, block), emit)
+
+
+@intrinsic
+def negative_lanes(_: Any, vector: Any) -> Any:
+    """Which lanes of a block of one vector are under 0, as the bits of a number."""
+
+    def generate(_context: Any, b: ir.IRBuilder, _signature: Any, arguments: Any) -> Any:
+        x = b.extract_value(arguments[0], 0)
+        return b.zext(b.bitcast(b.fcmp_ordered("<", x, x.type(None)), ir.IntType(LANES)), _INT)
+
+    return types.uint32(vector), generate
+
+
+@intrinsic
+def without_lanes(_: Any, bits: Any, vector: Any) -> Any:
+    """A block of one vector, with 0 in the lanes that `negative_lanes` has named."""
+
+    def emit(code: _Code, bits: Any, block: list) -> list:
+        b = code.builder
+        named = b.bitcast(b.trunc(bits, ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES))
+        return [b.select(named, block[0].type(None), block[0])]
+
+    return _emits(vector(types.uint32, vector), emit)
 
 
 @intrinsic

@@ -18,6 +18,7 @@ from eigen_trainer.ops.filters.clenshaw import ClenshawLayers
 from eigen_trainer.ops.filters.polynomial import CHEBYSHEV, POWERS
 from eigen_trainer.ops.placement import Placement
 from eigen_trainer.ops.sparse import Sparse
+from eigen_trainer.ops.stacking import stacked
 from tests.trainer.equations import chebyshev_series, expected_logits, gcn_operator, shaken
 
 CPU = Placement.named("cpu")
@@ -41,17 +42,20 @@ def test_without_activations_and_weights_it_is_a_chebyshev_series_of_the_second_
     st.integers(1, 150),
     st.integers(1, 80),
     st.integers(1, 5),
-    st.sampled_from([0, 0.4]),
+    st.lists(st.sampled_from([0, 0.4]), min_size=1, max_size=4),
     st.sampled_from([CHEBYSHEV, POWERS]),
     st.booleans(),
 )
-def test_the_fused_layers_are_the_plain_ones(seed, nodes, size, order, rate, basis, untrained):
-    half = sp.random_array((nodes, nodes), density=0.05, format="csr", dtype=np.float32, rng=seed) * 0.1
-    operator = Sparse.of(sp.csr_array(half + half.T), CPU, symmetric=True)
+def test_the_fused_layers_are_the_plain_ones(seed, nodes, size, order, rates, basis, untrained):
+    links = sp.random_array((nodes, nodes), density=0.05, rng=seed).toarray() + np.eye(nodes)
+    links[: nodes // 2, : nodes // 3] = 1  # rows with sums in common
+    links = links + links.T > 0
+    roots = links.sum(1) ** -0.5
+    operator = Sparse.of(sp.csr_array(0.3 * links * np.outer(roots, roots)), CPU, symmetric=True)
     torch.manual_seed(seed)
-    layers = ClenshawLayers(size, order, 1.0, rate, True, basis)
-    layers = layers if untrained else shaken(layers)
-    start, grad, results = torch.randn(nodes, size, requires_grad=True), torch.randn(nodes, size), []
+    members = [ClenshawLayers(size, order, 1.0, rate, True, basis) for rate in rates]
+    layers, shape = stacked(members if untrained else list(map(shaken, members))), (len(rates), nodes, size)
+    start, grad, results = torch.randn(shape, requires_grad=True), torch.randn(shape), []
     for function in (layers, layers.plainly):
         torch.manual_seed(seed)
         layers.dropout.seed()

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eigen_trainer.ops.dropout import Dropout, dropouts
-from eigen_trainer.ops.layers import MLP
+from eigen_trainer.ops.kernels.blocks import BLOCK
+from eigen_trainer.ops.layers import MLP, Linear
 from eigen_trainer.ops.placement import Placement
 from eigen_trainer.ops.sparse import Sparse
 from eigen_trainer.ops.stacking import stacked
@@ -33,25 +34,36 @@ def on_both_paths(compute):
 @given(
     seeds,
     st.integers(1, 200),
+    st.integers(1, 40),
     st.lists(st.tuples(st.integers(1, 140), st.sampled_from([0, 0.4])), min_size=1, max_size=3),
     st.integers(1, 40),
+    st.sampled_from(["sparse", "shared", "own"]),
+    st.sampled_from(["mlp", "linear", "head"]),
     st.booleans(),
 )
-def test_the_fused_mlp_is_its_two_layers(seed, nodes, fits, classes, training):
-    matrix = sp.random_array((nodes, 9), density=0.7, format="csr", dtype=np.float32, rng=seed)
-    x = Sparse.of(matrix, Placement.named("cpu"))
+def test_the_fused_layers_are_the_plain_ones(seed, nodes, inputs, fits, classes, features, kind, training):
+    matrix = sp.random_array((nodes, inputs), density=0.7, format="csr", dtype=np.float32, rng=seed)
+
+    def member(hidden, rate):
+        if kind == "mlp":
+            return MLP(inputs, hidden, classes, rate)
+        return Linear(inputs, classes, rate, relu=kind == "head")
 
     def compute():
         torch.manual_seed(seed)
-        members = [seeded(MLP(9, hidden, classes, rate), seed + hidden) for hidden, rate in fits]
-        mlp = stacked(members).train(training)
-        out = mlp(x)
-        return [out, *torch.autograd.grad(out, list(mlp.parameters()), torch.randn(out.shape))]
+        layers = stacked([seeded(member(*fit), seed + fit[0]) for fit in fits]).train(training)
+        x, learned = Sparse.of(matrix, Placement.named("cpu")), list(layers.parameters())
+        if features == "shared":
+            x = torch.randn(nodes, inputs)
+        elif features == "own":
+            learned.append(x := torch.randn(len(fits), nodes, inputs, requires_grad=True))
+        out = layers(x)
+        return [out, *torch.autograd.grad(out, learned, torch.randn(out.shape))]
 
     torch.testing.assert_close(*on_both_paths(compute), atol=1e-4, rtol=1e-5)
 
 
-@given(seeds, st.integers(1, 3), st.integers(1, 40), st.booleans())
+@given(seeds, st.integers(1, 3), st.integers(1, 140), st.booleans())
 def test_a_stacks_sparse_product_is_each_fits_own(seed, fits, width, shared):
     matrix = sp.random_array((17, 11), density=0.3, format="csr", dtype=np.float32, rng=seed)
     torch.manual_seed(seed)
@@ -68,6 +80,23 @@ def test_a_stacks_sparse_product_is_each_fits_own(seed, fits, width, shared):
 
     plain = with_gradients(factors[..., None] * torch.from_numpy(matrix.toarray()) @ dense + bias[:, None])
     torch.testing.assert_close(on_both_paths(lambda: with_gradients(x.times(dense, bias))), (plain, plain))
+
+
+@given(seeds, st.integers(1, 120), st.sampled_from([0, 0.1]))
+def test_a_factored_matrix_is_the_same_one_and_smaller_where_rows_are_alike(seed, nodes, weighted):
+    rng = np.random.default_rng(seed)
+    cliques = np.sort(rng.integers(3, size=nodes))
+    links = (cliques[:, None] == cliques) | (rng.random((nodes, nodes)) < 0.01)
+    roots = links.sum(1) ** -0.5
+    matrix = (links * np.outer(roots, roots) * (1 + (rng.random(links.shape) < weighted))).astype(np.float32)
+    indptr, indices, values, sums = Sparse.of(sp.csr_array(matrix), Placement.named("cpu")).factored
+    whole = sp.csr_array((values, indices, indptr), (sums[-1], sums[-1])).toarray()
+    np.testing.assert_allclose(
+        whole[:nodes] @ np.vstack([np.eye(nodes), whole[nodes:, :nodes]]), matrix, 1e-6
+    )
+    users, common = np.nonzero(whole[:, nodes:])
+    assert (np.searchsorted(sums, nodes + common, "right") - 1 == users // BLOCK).all()
+    assert weighted or nodes < 60 or len(values) < links.sum() / 2
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])

@@ -6,11 +6,12 @@ from eigen_trainer.data.problem import Problem
 from eigen_trainer.fitting.fit import FitSpec
 from eigen_trainer.models import model_type
 from eigen_trainer.models.base import Footprint
+from eigen_trainer.ops.kernels import thread_count
 
 COPIES = 5
 """Of each weight: itself, its gradient, Adam's two moments and the best so far."""
-SMALL_STACK = 2**24
-"""Activations."""
+SMALL_STACK = 2**25
+"""Activations. Past so many, a CPU loses more to memory than it saves on Python."""
 
 
 def fits_in_memory(problem: Problem, specs: Sequence[FitSpec]) -> int:
@@ -37,7 +38,8 @@ def stack_height(problem: Problem, specs: Sequence[FitSpec]) -> int:
         return 1
     if model.ends_in_filter or not problem.placement.compiled:
         return len(specs)
-    return min(len(specs), max(1, SMALL_STACK // max(footprint(problem, spec).activations for spec in specs)))
+    most = max(1, SMALL_STACK // max(footprint(problem, spec).activations for spec in specs))
+    return min(len(specs), most - most % thread_count() or most)  # whole fits for each thread
 
 
 def footprint(problem: Problem, spec: FitSpec) -> Footprint:

@@ -5,7 +5,7 @@ and each fit's key is multiplied by a constant for every mask. So an entry sees 
 generator of its own, of which only the high bits count, and a mask costs one product for each entry.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -51,19 +51,22 @@ class Dropout(Stackable):
         if not self.active:
             return x
         rows, columns = marks(x.shape[-2], x.shape[-1], x.device)
-        key, threshold, scale = (each[..., None, None] for each in self._next())
+        self.key.mul_(MULTIPLIER)
+        key, threshold, scale = (each[..., None, None] for each in (self.key, self.threshold, self.scale))
         return x * ((rows[:, None] * (columns * key) >= threshold) * scale)
 
-    def compiled(self, rows: int, columns: int) -> Noise:
-        """The next masks as the kernels take them, for matrices of that size."""
-        down, across = (each.numpy() for each in marks(rows, columns, self.key.device))
-        if not self.active:
-            return Noise.open(len(self.members), down, across)
-        keys, thresholds, scales = (each.numpy().flatten() for each in self._next())
-        return Noise(keys, thresholds, scales, down, across)
-
-    def _next(self) -> tuple[Tensor, Tensor, Tensor]:
-        return self.key.mul_(MULTIPLIER), self.threshold, self.scale
+    def compiled(self, rows: int, columns: int, times: int = 1) -> Noise:
+        """The next masks as the kernels take them, for matrices of that size: all fits', so many times."""
+        masks = Noise.open(times * len(self.members), *_host_marks(rows, columns))
+        if self.active:
+            key, (keys, thresholds, scales) = (
+                self.key.numpy(),
+                (m.reshape(times, len(self.members)) for m in masks[:3]),
+            )
+            thresholds[:], scales[:] = self.threshold.numpy(), self.scale.numpy()
+            for each in keys:
+                each[:] = np.multiply(key, MULTIPLIER, out=key)
+        return masks
 
 
 def dropouts(model: nn.Module) -> dict[str, Dropout]:
@@ -73,6 +76,11 @@ def dropouts(model: nn.Module) -> dict[str, Dropout]:
 def marks(rows: int, columns: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """r and c."""
     return _odd(0, rows.bit_length(), device)[:rows], _odd(1, columns.bit_length(), device)[:columns]
+
+
+@lru_cache
+def _host_marks(rows: int, columns: int) -> list[np.ndarray]:
+    return [each.numpy() for each in marks(rows, columns, torch.device("cpu"))]
 
 
 @cache

@@ -5,11 +5,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
 from eigen_trainer.ops import kernels
 from eigen_trainer.ops.dropout import Dropout
 from eigen_trainer.ops.kernels import perceptron
-from eigen_trainer.ops.kernels.masking import Noise
+from eigen_trainer.ops.kernels.blocks import Recycler
 from eigen_trainer.ops.sparse import Sparse
 from eigen_trainer.ops.stacking import Stackable
 
@@ -55,6 +56,8 @@ class Linear(nn.Module):
         self.dropout, self.relu = Dropout(dropout), relu
 
     def forward(self, x: Features) -> Tensor:
+        if _compiled(x, self):
+            return _fused(x, [self])
         return affine(dropped(x, self.dropout, self.relu), self.weight, self.bias)
 
 
@@ -70,15 +73,9 @@ class MLP(Stackable):
         self.second = Linear(hidden, outputs, dropout, relu=True)
 
     def forward(self, x: Features) -> Tensor:
-        first, second = self.first, self.second
-        if not (isinstance(x, Sparse) and kernels.serves(x.values)):
-            return second(first(x))
-        sizes = [each.hidden for each in self.members]
-        masks = first.dropout.compiled(1, len(x.values)), second.dropout.compiled(x.shape[0], max(sizes))
-        weights = [first.weight, first.bias, second.weight, second.bias]
-        if first.weight.dim() == 3:
-            return _SparseMLP.apply(x, sizes, masks, *weights)
-        return _SparseMLP.apply(x, sizes, masks, *(each[None] for each in weights))[0]
+        if _compiled(x, self.first):
+            return _fused(x, [self.first, self.second], [each.hidden for each in self.members])
+        return self.second(self.first(x))
 
 
 def encoder(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Module:
@@ -86,24 +83,36 @@ def encoder(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Module
     return MLP(inputs, hidden, outputs, dropout) if hidden else Linear(inputs, outputs, dropout)
 
 
-class _SparseMLP(torch.autograd.Function):
+def _compiled(x: Features, layer: Linear) -> bool:
+    """The kernel takes features that all the fits share, or dense ones for each, which alone may learn."""
+    if isinstance(x, Sparse):
+        return x.values.dim() == 1 and kernels.serves(x.values)
+    return (x.dim() == layer.weight.dim() or (x.dim() == 2 and not x.requires_grad)) and kernels.serves(x)
+
+
+def _fused(x: Features, layers: list[Linear], sizes: list[int] | None = None) -> Tensor:
+    first, (nodes, _) = layers[0], x.shape[-2:]
+    shapes = [(1, len(x.values)) if isinstance(x, Sparse) else x.shape[-2:], (nodes, first.weight.shape[-1])]
+    masks = [layer.dropout.compiled(*shape) for layer, shape in zip(layers, shapes, strict=False)]
+    weights = [each for layer in layers for each in (layer.weight, layer.bias)]
+    own, memory = (x.arrays, x.memory) if isinstance(x, Sparse) else (x, Recycler())
+    network = perceptron.Network(masks, first.relu, sizes, torch.is_grad_enabled(), memory)
+    if not network.learning:
+        return perceptron.forward(network, own, weights)[0]
+    return _Perceptron.apply(network, own, *weights)
+
+
+class _Perceptron(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, x: Sparse, sizes: list[int], masks: tuple[Noise, Noise], *weights: Tensor
-    ) -> Tensor:
-        each = [
-            perceptron.forward(x.parts, tuple(w[s] for w in weights), (masks[0].of(s), masks[1].of(s)))
-            for s in range(len(sizes))
-        ]
-        ctx.x, ctx.scales, ctx.kept = x, masks[1].scales, [rest for _, *rest in each]
-        ctx.save_for_backward(weights[2])
-        return torch.stack([out for out, *_ in each])
+    def forward(ctx: Any, network: perceptron.Network, x: perceptron.Input, *weights: Tensor) -> Tensor:
+        out, hidden = perceptron.forward(network, x, weights)
+        dense = isinstance(x, Tensor)
+        ctx.network, ctx.sparse = network, None if dense else x
+        ctx.save_for_backward(x if dense else None, hidden, *weights)
+        return out
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, [w2] = ctx.x, ctx.saved_tensors
-        each = [
-            perceptron.backward((*x.parts[:2], values), x.shape[1], hidden, w2[s], grad[s], ctx.scales[s])
-            for s, (values, hidden) in enumerate(ctx.kept)
-        ]
-        return None, None, None, *map(torch.stack, zip(*each, strict=True))
+        x, hidden, *weights = ctx.saved_tensors
+        return None, *perceptron.backward(ctx.network, ctx.sparse or x, weights, hidden, grad)

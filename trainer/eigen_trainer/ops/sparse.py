@@ -11,7 +11,7 @@ from torch import Tensor
 
 from eigen_storage.system.torch_settings import csr_tensor
 from eigen_trainer.ops import kernels
-from eigen_trainer.ops.kernels import csr
+from eigen_trainer.ops.kernels import blocks, factoring
 from eigen_trainer.ops.placement import Placement
 
 NARROW = 16
@@ -50,6 +50,8 @@ class Sparse:
     """(entries,), or (S, entries) where each fit of a stack has its own."""
     mirror: tuple[Pattern, Tensor] | None
     """The transpose's pattern, and where its values lie among ours. None if symmetric."""
+    memory: blocks.Recycler = field(default_factory=blocks.Recycler)
+    """For what the CPU's layers on this matrix keep for their backward pass."""
 
     @classmethod
     def of(cls, matrix: sp.csr_array, placement: Placement, symmetric: bool = False) -> Sparse:
@@ -76,6 +78,11 @@ class Sparse:
     def parts(self) -> tuple[Tensor, Tensor, Tensor]:
         return self.pattern.indptr, self.pattern.indices, self.values
 
+    @cached_property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """As the CPU's kernels take it."""
+        return kernels.arrays(*self.parts)
+
     def diagonal(self, count: int) -> Tensor:
         """As torch takes it, with the matrix of each of so many fits along the diagonal."""
         pattern, shared = self.pattern.repeated(count), self.values.dim() == 1
@@ -86,6 +93,11 @@ class Sparse:
     def tensor(self) -> Tensor:
         """As torch takes it."""
         return csr_tensor(self.parts, self.shape)
+
+    @cached_property
+    def factored(self) -> factoring.Factored:
+        """With the sums that rows have in common taken out, for the CPU."""
+        return factoring.factored(sp.csr_array(self.arrays[::-1], self.shape))
 
     def with_values(self, values: Tensor) -> Sparse:
         return replace(self, values=values)
@@ -121,19 +133,18 @@ def _index_type(largest: int) -> torch.dtype:
 
 
 def _product(matrix: Sparse, dense: Tensor, bias: Tensor | None) -> Tensor:
-    compiled, shared = kernels.serves(dense), matrix.values.dim() == 1
-    if dense.dim() == 3 and shared and dense.shape[2] < NARROW:
+    compiled, shape = kernels.serves(dense), dense.shape
+    if (
+        len(shape) == 3
+        and shape[2] < NARROW
+        and matrix.values.dim() == 1
+        and not (compiled and shape[0] == 1)
+    ):
         return apart(
             _product(matrix, side_by_side(dense), None if bias is None else bias.flatten()), len(dense)
         )
-    if compiled and dense.dim() == 3:
-        *pattern, values = matrix.parts
-        each = zip(
-            values.expand(len(dense), -1), dense, [None] * len(dense) if bias is None else bias, strict=True
-        )
-        return torch.stack([csr.product((*pattern, own), x, shift) for own, x, shift in each])
     if compiled:
-        return csr.product(matrix.parts, dense, bias)
+        return blocks.product(matrix.arrays, dense, bias)
     out = dense.new_empty(*dense.shape[:-2], matrix.shape[0], dense.shape[-1])
     flat, whole = out.flatten(0, -2), matrix.tensor if dense.dim() == 2 else matrix.diagonal(len(dense))
     torch.addmm(flat, whole, dense.contiguous().flatten(0, -2), beta=0, out=flat)

@@ -1,7 +1,6 @@
 """Clenshaw's algorithm for a Chebyshev series, with a layer of a network in each of its steps."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,7 +11,6 @@ from eigen_trainer.ops import kernels
 from eigen_trainer.ops.dropout import Dropout
 from eigen_trainer.ops.filters.polynomial import CHEBYSHEV, PolynomialTerm, Recurrence, polynomial
 from eigen_trainer.ops.kernels import clenshaw
-from eigen_trainer.ops.kernels.masking import Noise
 from eigen_trainer.ops.layers import affine, starting_weight
 from eigen_trainer.ops.sparse import Sparse
 from eigen_trainer.ops.stacking import Stackable
@@ -59,15 +57,10 @@ class ClenshawLayers(ClenshawSeries):
     def forward(self, start: Tensor, operator: Sparse) -> Tensor:
         if not kernels.serves(start):
             return self.plainly(start, operator)
-        masks = [self.dropout.compiled(*start.shape[-2:]) for _ in range(self.activated)]
+        masks = self.dropout.compiled(start.shape[-2], start.shape[-1], self.activated)
         inputs = [each if start.dim() == 3 else each[None] for each in (start, *self._steps())]
-        outputs = [
-            _Fused.apply(
-                (operator.parts, self.basis, [m.of(s) for m in masks]), torch.is_grad_enabled(), *own
-            )
-            for s, own in enumerate(zip(*inputs, strict=True))
-        ]
-        return torch.stack(outputs).view(start.shape)
+        ladder = clenshaw.Ladder(operator.factored, self.basis, masks, operator.memory)
+        return _Fused.apply(ladder, torch.is_grad_enabled(), *inputs).view(start.shape)
 
     def _steps(self) -> tuple[Tensor, Tensor, Tensor]:
         """α, and each layer's affine map with θ folded in."""
@@ -87,30 +80,21 @@ class ClenshawLayers(ClenshawSeries):
                 s = s.sub(states[-2], alpha=self.basis.c)
             h = affine(s, mix, shift)
             if layer < self.activated:
-                h = self.dropout(
-                    h * (h >= 0)
-                )  # these start at 0, where torch's ReLU would leave them for good
+                # These states start at exactly 0, where torch's ReLU would leave them for good.
+                h = self.dropout(h * (h >= 0))
             states = [*states[-1:], h]
         return states[-1]
 
 
 class _Fused(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        plan: tuple[tuple[Tensor, ...], Recurrence, Sequence[Noise]],
-        learning: bool,
-        *inputs: Tensor,
-    ) -> Tensor:
-        matrix, basis, masks = ctx.plan = plan
-        out, tape = clenshaw.forward(matrix, basis, inputs, masks, learning)
-        ctx.save_for_backward(*inputs, *(torch.from_numpy(each) for pair in tape for each in pair))
+    def forward(ctx: Any, ladder: clenshaw.Ladder, learning: bool, *inputs: Tensor) -> Tensor:
+        out, *tape = clenshaw.forward(ladder, inputs, learning)
+        ctx.ladder = ladder
+        ctx.save_for_backward(*inputs[:3], *tape)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (matrix, basis, masks), saved = ctx.plan, ctx.saved_tensors
-        kept = kernels.arrays(*saved[4:])
-        tape = list(zip(kept[::2], kept[1::2], strict=True))
-        return None, None, *clenshaw.backward(matrix, basis, saved[:4], masks, tape, grad)
+        return None, None, *clenshaw.backward(ctx.ladder, ctx.saved_tensors, grad)

@@ -1,199 +1,190 @@
-"""ClenshawGCN's layers, each in one pass either way.
+"""ClenshawGCN's layers for a stack, each in one pass either way.
 
     S_l = a Ã H_{l-1} − c H_{l-2} + α_l H*        H_l = dropout(ReLU(S_l M_l + b_l))
 
 A block of rows goes through all of that while it is in the first-level cache, and H_l takes the place of
-H_{l-2}. The gradient D_l of S_l obeys the same recurrence, run from the last layer to the first.
+H_{l-2}. The gradient D_l of S_l obeys the same recurrence, run from the last layer to the first. A thread
+takes a whole fit through all its layers if there are enough fits. Otherwise the threads meet after each.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import prange
 from torch import Tensor
 
 from eigen_storage.system import simd
-from eigen_storage.system.simd import ACCUMULATORS, LANES
+from eigen_storage.system.simd import LANES
 from eigen_trainer.ops.kernels import arrays, empty, parallel_kernel, thread_count
-from eigen_trainer.ops.kernels.csr import WIDE, add_row, share
-from eigen_trainer.ops.kernels.masking import Noise
+from eigen_trainer.ops.kernels.blocks import (
+    ALL,
+    BLOCK,
+    Recycler,
+    add_outer,
+    gather,
+    inner,
+    multiply,
+    padded,
+    parts_of_each,
+    total,
+)
+from eigen_trainer.ops.kernels.csr import share
+from eigen_trainer.ops.kernels.factoring import Factored
+from eigen_trainer.ops.kernels.masking import Noise, drop_rows
 
-BLOCK = 32
-TALL = ACCUMULATORS // 6
-"""Rows of a register tile. Buffers have as many spare rows, for a tile to run into."""
-ROW_COST = 32
-ZEROS, SHIFT, ALPHA = -3, -2, -1
-"""The last rows of a layer's gradients, which start with those of M. The first of them stays 0."""
-
-Gate = np.ndarray
-"""Which entries of a layer passed its ReLU and dropout. Empty if it has neither."""
-Tape = list[tuple[np.ndarray, Gate]]
-"""S_l and the gate of each layer, for the backward pass."""
-_OPEN = Noise.open(1, np.zeros(0, np.int32), np.zeros(0, np.int32))
-
-
-def forward(
-    matrix: tuple[Tensor, ...],
-    rule: tuple[int, int],
-    inputs: tuple[Tensor, ...],
-    masks: Sequence[Noise],
-    learning: bool,
-) -> tuple[Tensor, Tape]:
-    """H_K from (H*, α, M, b). The first layers have a ReLU and a mask each. The tape needs `learning`."""
-    csr, (start, alphas, mixes, shifts) = arrays(*matrix), arrays(*inputs)
-    (nodes, size), parts, tape = start.shape, thread_count(), []
-    before, earlier, sums = _rows(nodes, size), _rows(nodes, size), _rows(parts * BLOCK, size)
-    for layer, alpha in enumerate(alphas):
-        mask = masks[layer] if (gated := layer < len(masks)) else _OPEN
-        if learning:
-            sums = _rows(nodes, size)
-        gate = np.empty(nodes * size * (gated and learning), np.uint8)
-        step = ((*_coefficients(rule, layer), alpha), csr, before, earlier, start)
-        own: tuple = (mixes[layer], shifts[layer], sums, learning, gated, mask, gate)
-        _forward(parts, *step, *own)
-        tape.append((sums, gate))
-        before, earlier = earlier, before
-    return torch.from_numpy(before[:nodes]), tape
+ROW_COST = 48
+SHIFT, ALPHA = -2, -1
+"""The last rows of a layer's gradients, which start with those of M."""
 
 
-def backward(
-    matrix: tuple[Tensor, ...],
-    rule: tuple[int, int],
-    inputs: tuple[Tensor, ...],
-    masks: Sequence[Noise],
-    tape: Tape,
-    grad: Tensor,
-) -> tuple[Tensor, ...]:
-    """The gradients of (H*, α, M, b), given that of H_K."""
-    csr, (start, alphas, mixes, source) = arrays(*matrix), arrays(*inputs[:2], inputs[2].mT, grad)
-    (nodes, size), parts = start.shape, thread_count()
-    before, earlier, work = _rows(nodes, size), _rows(nodes, size), _rows(parts * BLOCK, size)
-    grad_start, grads = empty(nodes, size).zero_(), torch.zeros(len(tape), parts, size + TALL + 3, size)
-    for done, layer in enumerate(reversed(range(len(tape)))):
-        step = ((*_coefficients(rule, done), np.float32(done == 0)), csr, before, earlier, source)
-        scale = np.float32(masks[layer].scales[0] if layer < len(masks) else 1)
-        own: tuple = (alphas[layer], mixes[layer], *tape[layer], scale, start, work)
-        _backward(*step, *own, *arrays(grad_start, grads[layer]))
-        before, earlier = earlier, before
-    totals = grads.sum(1)
-    return grad_start, totals[:, ALPHA].sum(1), totals[:, :size], totals[:, SHIFT]
+class Ladder(NamedTuple):
+    """What a pass through the layers needs besides its signal and its weights."""
+
+    matrix: Factored
+    rule: tuple[int, int]
+    """(a, c)."""
+    masks: Noise
+    """Layer by layer, for those that have a ReLU and dropout, which are the first."""
+    memory: Recycler
 
 
-def _rows(count: int, size: int) -> np.ndarray:
-    return empty(count + TALL, size).numpy()
+def forward(ladder: Ladder, inputs: Sequence[Tensor], learning: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """H_K from (H*, α, M, b), and if `learning` each S_l and the lanes that each ReLU has shut."""
+    start, alphas, mixes, shifts = inputs
+    (fits, nodes, size), layers = start.shape, alphas.shape[1]
+    own = padded(start), *arrays(alphas), padded(mixes), padded(shifts)[:, :, None]
+    width = own[0].shape[2]
+    out, sums = empty(fits, nodes, width), ladder.memory.empty(fits, layers, nodes * learning, width)
+    shut = torch.empty(len(ladder.masks.keys), nodes * learning, width // LANES, dtype=torch.uint16)
+    results = arrays(sums, shut, out)
+    for launch in _launches(ladder, fits, layers, width):
+        _forward(*launch, *own, *results)
+    return out[..., :size], sums, shut
 
 
-def _coefficients(rule: tuple[int, int], done: int) -> tuple[int, int]:
-    """(a, c), with 0 for a state that does not exist yet. Such a state is never read."""
-    return rule[0] * (done > 0), rule[1] * (done > 1)
+def backward(ladder: Ladder, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor, ...]:
+    """The gradients of (H*, α, M, b), from (H*, α, M), what `forward` has left, and the gradient of H_K."""
+    start, alphas, mixes, sums, shut = saved
+    (fits, layers, nodes, width), size = sums.shape, start.shape[2]
+    parts = parts_of_each(fits)
+    grad_start, grads = empty(fits, nodes, width), torch.zeros(fits * parts, layers, size + 2, width).numpy()
+    own = padded(start), padded(mixes.mT), padded(grad), *arrays(alphas, sums, shut, grad_start), grads
+    for launch in _launches(ladder, fits, layers, width):
+        _backward(*launch, *own)
+    totals = total(grads, parts)[..., :size]
+    found = totals[:, :, ALPHA].sum(-1), totals[:, :, :SHIFT], totals[:, :, SHIFT]
+    return grad_start[..., :size], *map(torch.from_numpy, found)
+
+
+def _launches(ladder: Ladder, fits: int, layers: int, width: int) -> Iterator[tuple]:
+    """What both kernels start with. Fits that follow each other on a thread use the same states."""
+    parts = parts_of_each(fits)
+    threads, at_once = min(thread_count(), fits * parts), layers if parts == 1 else 1
+    states = empty(threads if parts == 1 else fits, 2, len(ladder.matrix.indptr) - 1, width).numpy()
+    work = torch.zeros(threads, BLOCK + 1, width).numpy()
+    for done in range(0, layers, at_once):
+        yield parts, done, done + at_once, ladder.matrix, *ladder.rule, ladder.masks, states, work
 
 
 @parallel_kernel
-def _forward(parts, factors, csr, before, state, start, mix, shift, sums, keep, gated, mask, gate):  # type: ignore[no-untyped-def]
-    (a, c, alpha), (indptr, indices, values) = factors, csr
-    flat, size = state.reshape(-1), start.shape[1]
-    for part in prange(parts):
-        first, last = _share(indptr, part, parts), _share(indptr, part + 1, parts)
-        for low in range(first, last, BLOCK):
-            high = min(low + BLOCK, last)
-            s = sums[low if keep else np.int64(part) * BLOCK :]
-            _recur(a, c, alpha, indptr, indices, values, before, state, start, s, low, high)
-            _mix(s, mix, shift, state, low, high)
-            if gated:
-                _activate(flat, gate, mask, low, high, size)
+def _forward(  # type: ignore[no-untyped-def]
+    parts, begin, end, matrix, a, c, masks, states, work, start, alphas, mixes, shifts, sums, shut, out
+):
+    (fits, nodes, width), (layers, size) = start.shape, mixes.shape[1:3]
+    for thread in prange(len(work)):
+        for task in range(np.int64(thread), fits * parts, len(work)):
+            s, part = divmod(task, parts)
+            first, last = _share(matrix, nodes, part, parts), _share(matrix, nodes, part + 1, parts)
+            own, spare = states[s % len(states)], work[thread]
+            for layer in range(begin, end):
+                mask, h = layer * fits + s, own[layer % 2] if layer < layers - 1 else out[s]
+                for low in range(first, last, BLOCK):
+                    high = min(low + BLOCK, last)
+                    rows, new = sums[s, layer, low:high] if sums.size else spare[: high - low], h[low:high]
+                    _recur(matrix, a, c, layer, own, alphas[s, layer], start[s], low, spare[BLOCK:], rows)
+                    multiply(width, rows, mixes[s, layer], shifts[s, layer], new)
+                    if mask < len(shut):
+                        if shut.size:
+                            _note_negatives(new, shut[mask, low:])
+                        drop_rows(size, masks, mask, low, new, new, np.bool_(True), new)
 
 
 @parallel_kernel
-def _backward(factors, csr, before, state, grad, alpha, mix, sums, gate, scale, start, work, out, grads):  # type: ignore[no-untyped-def]
-    (a, c, top), (indptr, indices, values) = factors, csr
-    parts, size = len(grads), start.shape[1]
-    for part in prange(parts):
-        first, last = _share(indptr, part, parts), _share(indptr, part + 1, parts)
-        back, own = work[np.int64(part) * BLOCK :], grads[part]
-        for low in range(first, last, BLOCK):
-            high = min(low + BLOCK, last)
-            _recur(a, c, top, indptr, indices, values, before, state, grad, back, low, high)
-            if len(gate):
-                _pass(back.reshape(-1), gate[low * size : high * size], scale)
-            _mix(back, mix, own[ZEROS], state, low, high)
-            _add_gradients(sums, back, state, start, alpha, out, own, low, high)
+def _backward(  # type: ignore[no-untyped-def]
+    parts, begin, end, matrix, a, c, masks, states, work, start, mixes, grad, alphas, sums, shut, out, grads
+):
+    (fits, nodes, width), (layers, size) = start.shape, mixes.shape[1:3]
+    for thread in prange(len(work)):
+        for task in range(np.int64(thread), fits * parts, len(work)):
+            s, part = divmod(task, parts)
+            first, last = _share(matrix, nodes, part, parts), _share(matrix, nodes, part + 1, parts)
+            own, spare = states[s % len(states)], work[thread]
+            for done in range(begin, end):
+                layer = layers - 1 - done
+                mask, found, zeros = layer * fits + s, grads[task, layer], spare[BLOCK:]
+                for low in range(first, last, BLOCK):
+                    high = min(low + BLOCK, last)
+                    back, d = spare[: high - low], own[done % 2, low:high]
+                    _recur(matrix, a, c, done, own, np.float32(done == 0), grad[s], low, zeros, back)
+                    if mask < len(shut):
+                        _zero_negatives(back, shut[mask, low:])
+                        if masks.keys[mask]:
+                            drop_rows(size, masks, mask, low, back, back, np.bool_(False), back)
+                    multiply(width, back, mixes[s, layer], zeros, d)
+                    add_outer(width, sums[s, layer, low:], back, found[:SHIFT])
+                    _add_gradients(back, d, start[s, low:], alphas[s, layer], done, out[s, low:], found)
 
 
-@njit(cache=True)
-def _share(indptr, part, parts):  # type: ignore[no-untyped-def]
-    """Shares start at a whole tile, so that no thread writes another's rows."""
-    return len(indptr) - 1 if part == parts else share(indptr, part, parts, ROW_COST) // TALL * TALL
+@inner
+def _share(matrix, nodes, part, parts):  # type: ignore[no-untyped-def]
+    """Shares start at a whole block, since its common sums are its own."""
+    return nodes if part == parts else share(matrix.indptr[: nodes + 1], part, parts, ROW_COST) & -BLOCK
 
 
-@njit(cache=True)
-def _recur(a, c, weight, indptr, indices, values, before, earlier, source, out, low, high):  # type: ignore[no-untyped-def]
-    """Rows of a Ã before − c earlier + weight source, into the first rows of out."""
-    for j in range(0, out.shape[1], WIDE * LANES):
-        valid = out.shape[1] - j
-        for i in range(low, high):
-            row = simd.zeros(out, WIDE)
-            if a:
-                row = simd.madd(a, add_row(row, indptr, indices, values, before, i, j), row)
-            if c:
-                row = simd.madd(-c, simd.load(earlier, (i, j), WIDE, valid), row)
+@inner
+def _recur(matrix, a, c, done, states, weight, source, low, zeros, out):  # type: ignore[no-untyped-def]
+    """A block of a Ã before − c earlier + weight source. A state that does not exist yet is not read."""
+    indptr, indices, values, sums = matrix
+    (count, width), earlier, before = out.shape, states[done % 2], states[1 - done % 2]
+    if done:
+        first, last = sums[low // BLOCK], sums[low // BLOCK + 1]
+        gather(width, (indptr[first : last + 1], indices, values), before, zeros, before[first:])
+        gather(width, (indptr[low : low + count + 1], indices, values), before, zeros, out)
+    for i in range(count):
+        for j in range(0, width, LANES):
+            row = simd.zeros(out, 1)
+            if done:
+                row = simd.madd(a, simd.load(out, (i, j), 1, ALL), row)
+            if done > 1 and c:
+                row = simd.madd(-c, simd.load(earlier, (low + i, j), 1, ALL), row)
             if weight:
-                row = simd.madd(weight, simd.load(source, (i, j), WIDE, valid), row)
-            simd.store(out, (i - low, j), row, valid)
+                row = simd.madd(weight, simd.load(source, (low + i, j), 1, ALL), row)
+            simd.store(out, (i, j), row, ALL)
 
 
-@njit(cache=True)
-def _mix(rows, mix, shift, out, low, high):  # type: ignore[no-untyped-def]
-    """out[low:high] = rows @ mix + shift."""
-    for j in range(0, len(mix), WIDE * LANES):
-        valid = len(mix) - j
-        for i in range(low, high, TALL):
-            tile = simd.repeat(simd.load(shift, (j,), WIDE, valid), TALL)
-            for h in range(len(mix)):
-                weights = simd.load(mix, (h, j), WIDE, valid)
-                tile = simd.outer_items(rows, (i - low, h), rows.shape[1], weights, tile)
-            simd.store(out, (i, j), tile, valid, TALL)
+@inner
+def _note_negatives(x, shut):  # type: ignore[no-untyped-def]
+    """An entry that is exactly 0 passes the ReLU, so that it gets a gradient."""
+    for v in range(x.size // LANES):
+        shut.flat[v] = simd.negative_lanes(simd.load(x, (v * LANES,), 1, ALL))
 
 
-@njit(cache=True)
-def _activate(x, gate, mask, low, high, size):  # type: ignore[no-untyped-def]
-    """ReLU and dropout in place. An entry that is exactly 0 passes, so that it gets a gradient."""
-    threshold, scale, columns = mask.thresholds[0], mask.scales[0], mask.columns
-    for row in range(low, high):
-        key = np.int32(mask.keys[0] * mask.rows[row])
-        for j in range(np.uint64(size)):
-            i = np.uint64(row * size) + j
-            value, shut = x[i] * scale, (x[i] < 0) | (np.int32(key * columns[j]) < threshold)
-            x[i] = np.float32(0) if shut else value
-            if len(gate):
-                gate[i] = not shut
+@inner
+def _zero_negatives(x, shut):  # type: ignore[no-untyped-def]
+    for v in range(x.size // LANES):
+        simd.store(x, (v * LANES,), simd.without_lanes(shut.flat[v], simd.load(x, (v * LANES,), 1, ALL)), ALL)
 
 
-@njit(cache=True)
-def _pass(x, gate, scale):  # type: ignore[no-untyped-def]
-    for i in range(len(gate)):
-        value = x[i] * scale
-        x[i] = value if gate[i] else np.float32(0)
-
-
-@njit(cache=True)
-def _add_gradients(sums, back, d, start, alpha, grad_start, own, low, high):  # type: ignore[no-untyped-def]
-    """With P, the gradient before the ReLU, in `back`: M gets SᵀP, b the sum of P, α ⟨D, H*⟩ and H* αD."""
-    size, shift_row, alpha_row = start.shape[1], len(own) + SHIFT, len(own) + ALPHA
-    for j in range(0, size, WIDE * LANES):
-        valid = size - j
-        for h in range(0, size, TALL):
-            tile = simd.load(own, (h, j), WIDE, valid, TALL)
-            for i in range(low, high):
-                p = simd.load(back, (i - low, j), WIDE, valid)
-                tile = simd.outer_items(sums, (i, h), 1, p, tile)
-            simd.store(own, (h, j), tile, valid, TALL)
-        shift, dot = simd.load(own, (shift_row, j), WIDE, valid), simd.load(own, (alpha_row, j), WIDE, valid)
-        for i in range(low, high):
-            row = simd.load(d, (i, j), WIDE, valid)
-            shift = simd.madd(1, simd.load(back, (i - low, j), WIDE, valid), shift)
-            dot = simd.madd(row, simd.load(start, (i, j), WIDE, valid), dot)
-            total = simd.madd(alpha, row, simd.load(grad_start, (i, j), WIDE, valid))
-            simd.store(grad_start, (i, j), total, valid)
-        simd.store(own, (shift_row, j), shift, valid)
-        simd.store(own, (alpha_row, j), dot, valid)
+@inner
+def _add_gradients(back, d, start, alpha, done, grad_start, found):  # type: ignore[no-untyped-def]
+    """With P, the gradient before the ReLU, in `back`: b gets the sum of P, α ⟨D, H*⟩ and H* αD."""
+    shifts, dots = found[SHIFT], found[ALPHA]
+    for i in range(len(d)):
+        for j in range(0, d.shape[1], LANES):
+            row = simd.load(d, (i, j), 1, ALL)
+            simd.add_to(shifts, (j,), simd.load(back, (i, j), 1, ALL))
+            simd.add_to(dots, (j,), simd.madd(row, simd.load(start, (i, j), 1, ALL), simd.zeros(d, 1)))
+            known = simd.load(grad_start, (i, j), 1, ALL) if done else simd.zeros(d, 1)
+            simd.store(grad_start, (i, j), simd.madd(alpha, row, known), ALL)
