@@ -13,7 +13,7 @@ if TYPE_CHECKING:  # the command line imports this module before it answers --he
 
 OPERATORS = ("gcn", "sym")
 SOLVERS = ("auto", "block", "slepc", "arpack", "dense")
-DEVICES = ("auto", "cpu", "cuda")
+DEVICES = ("cpu", "auto", "cuda")
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ PATIENCE = 25
 
 def check(name: str, k: int, data: Path | None, device: str, room: int = 0, **settings: Any) -> Row:
     """One solve on each device. `room` limits memory to so many vectors."""
-    label, graph = _graph(name, data)
+    label, graph = graph_of(name, data)
     limit = memory.resident(graph) + 4 * room * graph.nodes if room else None
     _, spectrum = _solve(graph, k, device, memory=limit, **settings)
     return {"graph": label, **_compare(graph, spectrum, _solve(graph, k, "cpu", **settings)[1])}
@@ -41,7 +41,7 @@ def check(name: str, k: int, data: Path | None, device: str, room: int = 0, **se
 
 def race(name: str, k: int, data: Path | None, device: str) -> Row:
     """From the adjacency matrix in memory to a certified spectrum on the host, in a warm process."""
-    label, graph = _graph(name, data)
+    label, graph = graph_of(name, data)
     on_cpu, expected = _solve(graph, k, "cpu")
     row: Row = {"graph": label, **_compare(graph, _solve(graph, k, device)[1], expected)}
     seconds = statistics.median(_solve(graph, k, device)[0] for _ in range(RUNS))
@@ -54,7 +54,7 @@ def race(name: str, k: int, data: Path | None, device: str) -> Row:
     return row | {"CuPy seconds": peer, "ratio": peer / seconds, "CuPy's wrong values": wrong}
 
 
-def _graph(name: str, data: Path | None) -> tuple[str, Graph]:
+def graph_of(name: str, data: Path | None) -> tuple[str, Graph]:
     folder, nodes, edges = GRAPHS[name]
     if data and (data / folder).is_dir():
         return name, graphs.load(name, data)
