@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
-from benchmarks.device.solver import Row, graph_of
 
+from benchmarks.device.solver import Row, graph_of
 from benchmarks.training import epoch
 from benchmarks.training.peers import PlainPPGNN
 from benchmarks.training.stock import StockPPGNN

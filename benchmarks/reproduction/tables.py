@@ -106,6 +106,7 @@ AUTHORS_CLENSHAW = TableRow("ClenshawGCN", "clenshaw", "paper")
 PLUS = ROWS["PP-GNN+ (ours)"]
 PRESET = TableRow("Our best PP-GNN", PLUS.model, "preset")
 UNTUNED = tuple(TableRow(name, ROWS[name].model, "defaults") for name in (PLUS.name, "GCN", "MLP"))
+ABLATED = TableRow("PP-GNN+ with k=0", PLUS.model, "defaults", (("k", 0),))
 
 
 def _rows(names: str) -> tuple[TableRow, ...]:
@@ -194,9 +195,9 @@ TABLES = {
         ),
         PaperTable(
             "defaults",
-            "Untuned defaults against presets",
+            "Untuned defaults against presets, and against no eigenpairs",
             SMALLEST_FIRST,
-            (PRESET, *UNTUNED),
+            (PRESET, *UNTUNED, ABLATED),
             "Minesweeper and Tolokers are scored by ROC AUC.",
         ),
     )

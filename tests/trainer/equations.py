@@ -10,8 +10,10 @@ import scipy.sparse as sp
 import torch
 from numpy.linalg import matrix_power
 from numpy.polynomial.polynomial import polyval
-from scipy.special import eval_chebyu, expit, softmax
+from scipy.special import eval_chebyu, eval_jacobi, expit, softmax
 from sklearn.preprocessing import normalize, scale
+
+from tests.trainer.testimony import told
 
 BOUND = 1e-7
 
@@ -26,11 +28,14 @@ def gcn_operator(graph):
 
 
 def shaken(model):
-    """With noise on every weight, since a term that starts at 0 would hide a mistake."""
+    """With noise on every weight, since a term that starts at 0 would hide a mistake, and with labels."""
     generator = torch.Generator().manual_seed(0)
     with torch.no_grad():
         for weight in model.parameters():
             weight += 0.1 * torch.randn(weight.shape, generator=generator).to(weight)
+        for name, known in model.named_buffers():
+            if name.endswith("known"):
+                known.copy_(torch.randint(-3, 3, known.shape, generator=generator).clamp(min=-1))
     return model
 
 
@@ -45,6 +50,7 @@ class Terms:
         self.s, self.n, self.linked = settings, graph.nodes, graph.adjacency.toarray() > 0
         self.w = {name: weight.detach().double().cpu().numpy() for name, weight in weights.items()}
         self.a, self.sym, self.i = gcn_operator(graph), normalised(graph.adjacency.toarray()), np.eye(self.n)
+        self.classes = graph.classes
         self.x = (graph.features.toarray() if sp.issparse(graph.features) else graph.features).astype(float)
         if settings.normalize == "rows":
             self.x = np.array([row / (np.abs(row).sum() or 1) for row in self.x])
@@ -61,17 +67,28 @@ class Terms:
     def powers(self, gamma):
         return sum(g * matrix_power(self.a, j) for j, g in enumerate(gamma))
 
-    def spaces(self, ends):
-        """For each of the ends, its eigenspaces from the outside in, as (bin's γ, bin, eigenvalue, U)."""
-        n, k, bins = self.n, self.s.k, self.s.bins
+    def norm(self, name, h):
+        return (h - h.mean(0)) / np.sqrt(h.var(0) + 1e-5) * self.w[f"{name}.weight"] + self.w[f"{name}.bias"]
+
+    def y(self, name):
+        return 1.0 * (self.w[f"{name}.known"][:, None] == np.arange(self.classes))
+
+    def ends(self):
+        """The eigenvalues and vectors, and each end's eigenspaces from the outside in."""
+        n, k = self.n, self.s.k
         values, vectors = np.linalg.eigh(self.a)
         spaces = np.split(np.arange(n), np.flatnonzero(np.diff(values) > BOUND) + 1)  # ascending
         if 2 * k >= n:
             top, bottom = [s for s in spaces if s[-1] >= n // 2], [s for s in spaces if s[-1] < n // 2]
         else:
             top, bottom = [s for s in spaces if s[0] >= n - k], [s for s in spaces if s[-1] < k]
+        return values, vectors, {"low": top[::-1], "high": bottom}
+
+    def spaces(self, ends):
+        """For each of the ends, its eigenspaces from the outside in, as (bin's γ, bin, eigenvalue, U)."""
+        bins, (values, vectors, both) = self.s.bins, self.ends()
         for name, gamma in zip(ends, self.w["pieces.gamma"], strict=True):
-            end = {"low": top[::-1], "high": bottom}[name]
+            end = both[name]
             gaps = np.cumsum([0, *map(len, end)])
             even = [i * gaps[-1] / bins for i in range(1, bins)]
             edges = [min(gaps, key=lambda gap, edge=edge: abs(gap - edge)) for edge in even]
@@ -109,7 +126,22 @@ def plus(t):
     if t.s.links:
         s = normalize(t.weights * degrees**t.s.hub_power) @ t.w["advisers.links.table"]
         z += t.w["shares"][2] * vote("links", 10 * s / np.sqrt((s**2).sum(1, keepdims=True) + 0.1))
-    return z
+    if t.s.deep:
+        h = t.x
+        for i in range(t.s.layers):
+            name = f"advisers.deep.layers.{i}"
+            step = relu(t.norm(f"{name}.norm", h @ t.w[f"{name}.own"] + t.a @ h @ t.w[f"{name}.near"]))
+            h = h + step if i else step
+        z += t.w["shares"][3] * t.linear("advisers.deep.head", h)
+    return z + t.w["shares"][-1] * label_voter(t, "advisers.labels") if t.s.labels else z
+
+
+def label_voter(t, name="voter"):
+    _, u, ends = t.ends()
+    channels, traits = told(t.weights, *([u[:, s] for s in end] for end in ends.values()), t.y(name))
+    h = relu(t.linear(f"{name}.traits", traits) + channels.reshape(t.n, -1) @ t.w[f"{name}.pairs"])
+    trust = t.w[f"{name}.trust"] + h @ t.w[f"{name}.gate"]
+    return t.linear(f"{name}.head", h) + np.einsum("ib,ibc->ic", trust, channels)
 
 
 def filter_first(t):
@@ -174,11 +206,13 @@ def bernnet(t):
     return u * sum(terms) / 2**order @ u.T @ t.mlp(t.x)
 
 
-def gcn_states(t):
-    states = []
+def gcn_states(t, mean=False):
+    states, a = [], normalize(t.weights, "l1") if mean else t.a
     for i in range(t.s.layers):
         h = relu(states[-1]) if states else t.x
-        states.append(t.a @ h @ t.w[f"convs.{i}.lin.weight"].T + t.w[f"convs.{i}.bias"])
+        z = a @ h @ t.w[f"convs.{i}.lin.weight"].T + t.w[f"convs.{i}.bias"]
+        z = z + h @ t.w[f"convs.{i}.own"] if t.s.residual else z
+        states.append(t.norm(f"convs.{i}.norm", z) if t.s.batch_norm and i < t.s.layers - 1 else z)
     return states
 
 
@@ -255,7 +289,33 @@ def adagnn(t):
     return t.linear("last", filtered(h, 1 + t.w["last.delta"]))
 
 
+def jacobi(t):
+    values, u = np.linalg.eigh(t.sym)
+    alpha = t.w["beta"][:, 0] * np.cumprod(np.r_[1, t.s.limit * np.tanh(t.w["eta"].ravel())])[:, None]
+    terms = np.stack([eval_jacobi(k, t.s.a, t.s.b, values) for k in range(t.s.order + 1)])
+    return u @ (terms.T @ alpha * (u.T @ t.linear("mlp", t.x)))
+
+
+def linkx(t):
+    links, own = t.weights @ t.w["table"], t.linear("own", t.x)
+    joined = relu(t.linear("mix", np.hstack([links, own])) + links + own)
+    return t.linear("head", t.norm("norm", relu(t.linear("last", joined))))
+
+
+def propagation(t):
+    step = t.s.alpha * t.sym
+    series = matrix_power(step, t.s.order) + (1 - t.s.alpha) * sum(
+        matrix_power(step, j) for j in range(t.s.order)
+    )
+    return np.exp(t.w["sharpness"]) * np.log(normalize(series @ t.y("labels"), "l1") + 0.01)
+
+
 EQUATIONS = {
+    "ppgnn-labels": label_voter,
+    "sage": lambda t: gcn_states(t, mean=True)[-1],
+    "jacobi": jacobi,
+    "linkx": linkx,
+    "label-propagation": propagation,
     "ppgnn": ppgnn,
     "ppgnn-plus": plus,
     "ppgnn-low": partial(ppgnn, ends=["low"], gpr=False),

@@ -17,7 +17,7 @@ from eigen_trainer.data.stores import as_store
 from eigen_trainer.ops.placement import Placement
 from eigen_trainer.runs.predict import model_logits, prediction_table
 from eigen_trainer.runs.results import RunResult
-from eigen_trainer.runs.run import prepare, run_in_memory, run_on
+from eigen_trainer.runs.run import as_begun, prepare, run_in_memory, run_on
 from eigen_trainer.runs.trained import Trained
 
 
@@ -79,7 +79,9 @@ def fit(
         seed=_plain(seed),
         repeats=_plain(repeats),
     )
-    problem, config = prepare(as_store(data, spectrum), config, Placement.named(str(device)))
+    store, placement = as_store(data, spectrum), Placement.named(str(device))
+    config = as_begun(store, config, placement, [] if out is None else [expand_home(out)])
+    problem, config = prepare(store, config, placement)
     if out is None:
         trained = run_in_memory(problem, config)
     else:

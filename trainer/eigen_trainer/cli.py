@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from eigen_storage.store import Store
     from eigen_trainer.config.configuration import Config
 
+PAIRS = click.IntRange(min=0)
 COUNT = click.IntRange(min=1)
 
 
@@ -28,7 +29,7 @@ def _split_numbers(context: click.Context, parameter: click.Parameter, text: str
 
 
 def _counts(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int]:
-    return [COUNT(part, parameter, context) for part in text.split(",")] if text else []
+    return [PAIRS(part, parameter, context) for part in text.split(",")] if text else []
 
 
 def _names(context: click.Context, parameter: click.Parameter, text: str) -> list[str]:
@@ -46,7 +47,7 @@ device_option = click.option("--device", default="auto", show_default=True, help
 def training_options(command: Callable) -> Callable:
     options = [
         click.option("--store", metavar="STORE", required=True, help="A store from `eigen-service compute`."),
-        click.option("--k", type=COUNT, help="Eigenpairs per end.  [default: the store's]"),
+        click.option("--k", type=PAIRS, help="Eigenpairs per end, or 0 for none.  [default: the store's]"),
         click.option("--splits", callback=_split_numbers, metavar="0,1,2", help="[default: all]"),
         click.option(
             "--split-protocol",
@@ -222,7 +223,7 @@ def predict(
 @click.argument("source", type=PATH)
 @click.option("--store", metavar="STORE", help="The same data elsewhere.  [default: the store trained on]")
 @click.option(
-    "--k", "ks", callback=_counts, metavar="16,64", help="Train again with each, to plot against k."
+    "--k", "ks", callback=_counts, metavar="0,16,64", help="Train again with each, to plot against k."
 )
 @click.option("--out", type=PATH, default="report.html", show_default=True, help="An .html file.")
 @overwrite_option
@@ -260,7 +261,7 @@ def _read_input(
     from eigen_trainer.data.checks import trainable_splits
     from eigen_trainer.data.stores import with_splits
 
-    shortcuts = {name: value for name, value in (("k", k), ("epochs", epochs)) if value}
+    shortcuts = {name: value for name, value in (("k", k), ("epochs", epochs)) if value is not None}
     merged = configure(assignments(assigned) | shortcuts, **options)
     if splits is not None:
         merged = replace(merged, splits=splits or None)

@@ -12,11 +12,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from eigen_storage.errors import InputError
+from eigen_trainer.data.evidence import CHANNELS, TRAITS
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.fitting import loop, replay
 from eigen_trainer.fitting.batch import Batch
 from eigen_trainer.fitting.fit import Fit
 from eigen_trainer.models import MODELS
+from eigen_trainer.models.advisers.labels import Labels
 from eigen_trainer.ops import sparse
 from eigen_trainer.ops.placement import Placement
 from tests.trainer.fitting.test_fitting import assert_same, mixed_specs, spec, trained
@@ -24,6 +26,7 @@ from tests.trainer.oracles import communities, dense_store
 
 CPU = Placement.named("cpu")
 STACKED = [name for name in MODELS if name not in {"gcnii", "arma", "fagcn", "supergat", "mixhop"}]
+STACKED.remove("label-propagation")  # it has nothing to learn but one number
 REPLAYED = [name for name, model in MODELS.items() if model.replayable]
 WAITING = {"_local_scalar_dense", "item", "nonzero", "masked_select", "equal", "is_nonzero", "lift_fresh"}
 """Operations that read a value back, or that make a tensor from one on the host."""
@@ -102,14 +105,17 @@ def test_nothing_is_read_back_between_two_looks(small, monkeypatch, metric):
 
 @pytest.mark.parametrize("model", REPLAYED)
 def test_every_tensor_of_a_step_is_on_the_device_and_none_is_read(small, monkeypatch, model):
-    """A meta tensor has no value to read. Sparse ones cannot multiply, so dense ones stand in."""
+    """A meta tensor has no value to read. Sparse ones cannot multiply, so dense ones stand in.
+
+    The scaling and the labels' evidence are made before the first step, from values, and so are left out.
+    """
     monkeypatch.setattr(sparse, "csr_tensor", lambda parts, shape: parts[2].new_empty(shape))
     monkeypatch.setattr(Placement, "free_bytes", lambda _: 2**40)
+    monkeypatch.setattr(Labels, "_evidence", torch.empty(2, 40, 2 * CHANNELS + TRAITS, device="meta"))
     problem = Problem(small, replace(CPU, device=torch.device("meta")), 8)
+    plain = {"normalize": "rows"} if MODELS[model].reads_features else {}
     monkeypatch.setattr(torch, "Generator", lambda _, make=torch.Generator: make())
-    spy = second_step(
-        problem, [spec(split, model=model, consistency=0.1, normalize="rows") for split in range(2)]
-    )
+    spy = second_step(problem, [spec(split, model=model, consistency=0.1, **plain) for split in range(2)])
     assert spy.devices <= ({"meta"} if MODELS[model].stacks else {"meta", "cpu"})  # the latter: its generator
     assert not spy.seen & WAITING
 

@@ -69,7 +69,8 @@ def spec(name, split=0, **settings):
     known = kind.model_fields.keys()
     small = SMALL | {"epochs": EPOCHS, "k": K} | {key: 0 for key in known if key.endswith("_decay")}
     small |= {"lr_decay": 0.99} | ({"hidden": 3} if name == "ppgnn-filter-first" else {})
-    return FitSpec(name, kind(**{key: small[key] for key in small.keys() & known} | settings), split, 0)
+    settings = {key: value for key, value in (small | settings).items() if key in known}
+    return FitSpec(name, kind(**settings), split, 0)
 
 
 def trained(problem, *specs):
@@ -117,7 +118,12 @@ def test_output_is_the_papers_equation(stores, name, features, dtype):
         ("clenshaw", {"order": 1, "lam": 2.0, "normalize": "none"}),
         ("clenshaw", {"order": 6, "lam": 2.0, "hidden": 70}),
         ("gcn", {"layers": 1, "normalize": "rows"}),
+        ("gcn", {"residual": True, "batch_norm": True}),
         ("gcn-jk", {"jump": "max"}),
+        ("jacobi", {"a": -0.5, "b": 2.0, "limit": 1.5, "order": 5}),
+        ("ppgnn-plus", {"k": 0}),
+        ("ppgnn-plus", {"deep": 0}),
+        ("ppgnn-labels", {"k": 3}),
         ("supergat", {"attention": "sd", "heads": 5}),
         ("arma", {"stacks": 1, "layers": 1}),
         ("adagnn", {"layers": 2}),
@@ -147,7 +153,8 @@ def test_a_seed_repeats_and_side_by_side_equals_alone(fit, problem):
     [alone], [again] = (trained(problem, fit.spec) for _ in range(2))
     assert alone.history == again.history
     np.testing.assert_allclose(alone.history, fit.history, atol=2e-5)
-    assert next(train(problem, [Fit(problem, replace(fit.spec, seed=1))]))[0].history[0] != alone.history[0]
+    [other] = trained(problem, replace(spec(fit.spec.model, epochs=1), seed=1))
+    assert (other.history != alone.history[:2]) == (fit.spec.model != "label-propagation")
 
 
 def test_a_checkpoint_gives_the_same_logits_and_resumes(fit, problem, tmp_path):
@@ -173,7 +180,7 @@ def test_node_order_and_the_basis_do_not_matter(fit, stores):
     with torch.no_grad():
         for name, given in fit.weights.items():
             if name != "directions":  # they come from the features
-                model.state_dict()[name].copy_(given[ORDER] if name.endswith(".table") else given)
+                model.state_dict()[name].copy_(given[ORDER] if name.endswith(("table", "known")) else given)
     np.testing.assert_allclose(evaluate(model), evaluate(fit.model)[ORDER], atol=2e-5)
 
 
@@ -201,6 +208,16 @@ def test_embeddings_and_the_response_are_what_the_model_computes(fit, problem):
     filtered = u * model.response(values).total @ u.T @ signal.numpy()
     own = torch.from_numpy(filtered).float() + bias
     np.testing.assert_allclose(model.decide(own).detach(), z, atol=2e-5)
+
+
+@every_model
+def test_baselines_have_the_default_models_scaling_smoothing_and_rule_for_the_best_epoch(name):
+    ours, own = (MODELS[each].settings_type() for each in ("ppgnn-plus", name))
+    same = [getattr(own, key) == getattr(ours, key) for key in ("select", "label_smoothing", "normalize")]
+    if ".baselines." in MODELS[name].__module__:
+        assert same == [True, True, MODELS[name].reads_features]
+    elif name not in ("ppgnn-plus", "ppgnn-labels"):
+        assert same[1:] == [False, False]  # the papers' own models keep their papers' defaults
 
 
 @every_model

@@ -23,12 +23,12 @@ from eigen_trainer.ops.placement import Placement
 from tests.trainer.oracles import communities, dense_store, renumbered
 
 CPU = Placement.named("cpu")
-QUIET = {"dropout": 0.0, "input_dropout": 0.0}
+QUIET = {"dropout": 0.0, "input_dropout": 0.0, "deep_dropout": 0.0}
 
 
 def trained(store, *settings, placement=CPU):
     problem = Problem(store, placement, 8)
-    specs = [FitSpec("ppgnn-plus", PlusSettings(k=8, **each), 0, 0) for each in settings]
+    specs = [FitSpec("ppgnn-plus", PlusSettings(**{"k": 8} | each), 0, 0) for each in settings]
     fits = [Fit(problem, spec) for spec in specs]
     for _ in train(problem, fits):
         pass
@@ -42,7 +42,7 @@ def votes(model):
 
 def test_each_voter_learns_from_its_own_loss(store):
     [fit] = trained(store, QUIET | {"epochs": 4, "label_smoothing": 0.3, "consistency": 0.4})
-    model, nodes = fit.spec.build(fit.problem), store.graph.splits.train[0]
+    model, nodes = Fit(fit.problem, fit.spec).model, store.graph.splits.train[0]
     listed = [
         {"params": each.parameters, "lr": each.lr, "weight_decay": each.decay} for each in model.groups()
     ]
@@ -66,9 +66,9 @@ def test_the_shares_minimise_the_validation_loss_with_its_prior(tmp_path, classe
 
     def aim(shares):
         mixed = torch.tensordot(torch.tensor(shares), z, 1)
-        return cross_entropy(mixed, y, reduction="sum").item() + np.square(shares - 1 / 3).sum() / 2
+        return cross_entropy(mixed, y, reduction="sum").item() + np.square(shares - 1 / 5).sum() / 2
 
-    best = minimize(aim, np.ones(3), bounds=[(0.01, None), (0, None), (0, None)])
+    best = minimize(aim, np.ones(5), bounds=[(0.01, None), *[(0, None)] * 4])
     np.testing.assert_allclose(fit.model.shares, best.x, atol=0.02)
 
 
@@ -82,7 +82,8 @@ def test_the_recorded_score_is_that_of_the_kept_model(store, placement):
 
 def test_fits_with_other_voters_train_side_by_side(store):
     settings = [
-        {"epochs": 5} | each for each in ({"consistency": 0.5}, {"context": 0}, {"context": 0, "links": 0})
+        {"epochs": 5} | each
+        for each in ({"consistency": 0.5}, {"context": 0}, {"context": 0, "links": 0, "deep": 0, "labels": 0})
     ]
     together = trained(store, *settings)
     assert (together[1].model.shares[1], *together[2].model.shares[1:]) == (0, 0, 0)
@@ -117,22 +118,23 @@ def test_the_links_decide_where_only_the_neighbours_names_tell_the_class(tmp_pat
     noise = rng.standard_normal((300, 1)).astype(np.float32)
     graph = replace(graph, adjacency=undirected(300, leaves, np.array(hubs)), features=noise)
     store = dense_store(tmp_path / "eig.zarr", graph, 2)
-    assert run(store, splits=[0]).test_mean > 0.85
-    assert run(store, splits=[0], links=0).test_mean < 0.75
+    assert run(store, splits=[0], labels=0, deep=0).test_mean > 0.85
+    assert run(store, splits=[0], links=0, labels=0, deep=0).test_mean < 0.75
 
 
 def test_a_vote_that_is_worse_than_chance_keeps_the_filter(store, tmp_path):
     graph = store.graph
     labels = np.where(graph.splits.val[0], (graph.labels + 1) % 3, graph.labels)
     [fit] = trained(dense_store(tmp_path / "eig.zarr", replace(graph, labels=labels), 8), {"epochs": 30})
-    assert fit.model.shares.tolist() == pytest.approx([0.01, 0, 0])
+    assert fit.model.shares.tolist() == pytest.approx([0.01, 0, 0, 0, 0])
 
 
 def test_subnormal_edge_weights_give_what_others_do(store, tmp_path):
+    """To the advisers that read neither Ã nor U, in which self-loops keep their weight of 1."""
     tiny = dense_store(
         tmp_path / "eig.zarr", replace(store.graph, adjacency=store.graph.adjacency * 1e-310), 8
     )
-    one, other = (trained(each, {"epochs": 3})[0].model.advisers for each in (store, tiny))
+    one, other = (trained(each, {"epochs": 3, "deep": 0, "k": 0})[0].model.advisers for each in (store, tiny))
     torch.testing.assert_close(one.state_dict(), other.state_dict(), atol=1e-4, rtol=0)
 
 

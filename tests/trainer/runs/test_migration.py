@@ -129,7 +129,7 @@ def test_what_was_left_out_does_not_follow_todays_defaults(monkeypatch):
 @pytest.mark.parametrize("old", DEFAULTS, ids=lambda old: old["config"]["model"])
 def test_each_models_configuration_is_read_whole_and_recognised(old):
     Path("config.json").write_text(json.dumps(old["config"]))
-    today = complete(open_store("store"), Config(old["config"]["model"]))
+    today = complete(open_store("store"), Config(old["config"]["model"]).as_it_was())
     assert Config.read(Path("config.json")) == today
     assert old["digest"] in folders.digests(today)
 

@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -57,6 +57,12 @@ class Config(Explained):
         }
         given = {name: value for name, value in options.items() if value is not None}
         return replace(self, settings={**self.settings, **settings}, per_split=per_split, **given)
+
+    def as_it_was(self, searched: Container[str] = ()) -> Config:
+        """What the command that gives this configuration gave in earlier releases."""
+        former = migration.former_defaults(self.model.lower())
+        implied = {name: value for name, value in former.items() if name not in searched}
+        return replace(self, settings=implied | self.settings)
 
     def settings_on(self, split: int) -> dict[str, Any]:
         return self.settings | self.per_split.get(str(split), {})

@@ -1,4 +1,5 @@
-"""From format 1, which release 0.1.0 wrote: it left out some settings while they were at their default."""
+"""Reading what earlier releases wrote. It has none of the settings that came later, and format 1, of release
+0.1.0, also left out some while they were at their default."""
 
 import itertools
 from collections.abc import Iterator
@@ -9,20 +10,45 @@ _LEFT_OUT = {"normalize": "none", "label_smoothing": 0.0, "consistency": 0.0, "k
 """That release's defaults, whatever today's are. Only the models with bins had the last."""
 _ALWAYS = {"dropout", "lr", "weight_decay", "lr_decay", "lr_decay_every", "epochs", "k", "metric", "select"}
 """A table without these holds a user's own choices, from which nothing was left out."""
+_BASELINES = (
+    "lr mlp gcn sgc appnp gprgnn lgc bernnet gfir gcnii arma fagcn supergat mixhop gcn-jk h2gcn adagnn"
+)
+_PLAIN = {"residual": False, "batch_norm": False}
+_ADDED: dict[str, dict[str, Any]] = {
+    "ppgnn-plus": {"deep": 0, "layers": None, "deep_dropout": None, "deep_decay": None, "labels": 0},
+    "gcn": _PLAIN,
+    "gcn-jk": _PLAIN,
+}
+"""The later settings, at the values that make each model what it was."""
+
+
+def former_defaults(model: str) -> dict[str, Any]:
+    """The settings that a command of an earlier release implied, and one of today's does not."""
+    plain = (
+        {"normalize": "none", "label_smoothing": 0.0, "select": "score"}
+        if model in _BASELINES.split()
+        else {}
+    )
+    return plain | ({"layers": 2} if model == "gcn" else {}) | _ADDED.get(model, {})
 
 
 def forward(table: dict[str, Any], version: int) -> dict[str, Any]:
     """A configuration, or a checkpoint's description of its fit, with every setting."""
-    if version != VERSION or not isinstance(settings := table.get("settings"), dict):
+    if not (isinstance(settings := table.get("settings"), dict) and settings.keys() >= _ALWAYS):
         return table
-    return table | {"settings": _left_out(settings) | settings}
+    added = _ADDED.get(str(table.get("model")), {})
+    return table | {"settings": added | (_left_out(settings) if version == VERSION else {}) | settings}
 
 
 def identities(config: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """The tables whose digest may stand for this configuration in a folder or study of that release.
+    """The tables whose digest may stand for this configuration in a folder or study of an earlier release.
 
-    It kept a default that a search had chosen, and 0 where a user had not written 0.0.
+    Release 0.1.0 kept a default that a search had chosen, and 0 where a user had not written 0.0.
     """
+    added = _ADDED.get(config["model"], {})
+    if added and config["settings"].items() >= added.items():
+        settings = {name: value for name, value in config["settings"].items() if name not in added}
+        yield (config := config | {"settings": settings})
     left_out = _left_out(config["settings"])
 
     def spellings(name: str, value: Any) -> Iterator[dict[str, Any]]:

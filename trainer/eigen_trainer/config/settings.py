@@ -8,6 +8,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    NonNegativeInt,
     TypeAdapter,
     ValidationError,
     ValidationInfo,
@@ -28,7 +29,7 @@ Select = Literal["score", "loss"]
 Normalize = Literal["none", "rows", "auto"]
 
 STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
-_KINDS = {"integer": "a whole number", "number": "a number"}
+_KINDS = {"integer": "a whole number", "number": "a number", "boolean": "true or false"}
 _BOUNDS = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "to", "exclusiveMaximum": "to below"}
 
 
@@ -69,7 +70,7 @@ class Settings(Explained, BaseModel):
     lr_decay_every: Count = 50
     epochs: Epochs = 1000
     patience: Epochs = 200
-    k: Count | None = None
+    k: NonNegativeInt | None = None
     metric: Literal["accuracy", "macro_f1", "roc_auc"] | None = None
     select: Select = "score"
     normalize: Normalize = "none"
@@ -86,6 +87,24 @@ class LinearSettings(Settings):
     """For models without a hidden layer."""
 
     hidden: ClassVar[int] = 0  # type: ignore[misc]
+
+
+class BaselineSettings(Settings):
+    """What helps the default model and is not its own idea, so that a comparison is one of models."""
+
+    select: Select = "loss"
+    normalize: Normalize = "auto"
+    label_smoothing: Rate = 0.05
+
+
+class FeaturelessSettings(LinearSettings):
+    """For models that read the training labels, and no features."""
+
+    normalize: ClassVar[Normalize] = "none"  # type: ignore[misc]
+    weight_decay: ClassVar[float] = 0.0  # type: ignore[misc]
+    lr: Positive = 0.02
+    select: Select = "loss"
+    label_smoothing: Rate = 0.05
 
 
 def refuse_unknown(kind: str, names: Iterable[str], known: Iterable[str]) -> None:

@@ -57,8 +57,11 @@ class Problem:
     def basis(self) -> Basis:
         return Mapped(self.layout) if self.placement.compiled else OnDevice(self.layout, self.placement)
 
+    def resolved(self, k: int | None) -> int:
+        return self.k if k is None else k
+
     def bands(self, k: int | None) -> tuple[Band, ...]:
-        return bands(self.store.spectrum, k or self.k, self.layout.top)
+        return bands(self.store.spectrum, self.resolved(k), self.layout.top)
 
 
 def _operator(problem: Problem, name: Operator) -> Sparse:

@@ -69,6 +69,19 @@ def unit_rows(x: FeatureMatrix, p: int) -> FeatureMatrix:
     return x
 
 
+def neighbour_means(problem: Problem) -> Sparse:
+    """D⁻¹A."""
+    return Sparse.of(unit_rows(problem.graph.adjacency, 1), problem.placement)
+
+
+def bumps(x: np.ndarray, count: int) -> np.ndarray:
+    """(len(x), count): Gaussians of x, evenly spaced from 0 to its largest."""
+    steps = x * (count - 1) / max(x.max(), 1)
+    heights = np.exp(-np.square(steps[:, None] - np.arange(count)))
+    heights[heights < 1e-9] = 0  # products with subnormal numbers are slow
+    return heights
+
+
 def _dense(x: FeatureMatrix) -> np.ndarray:
     return x.toarray() if isinstance(x, sp.csr_array) else x
 

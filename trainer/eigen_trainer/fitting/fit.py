@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from eigen_trainer.config.settings import Settings
+from eigen_trainer.data.checks import supervision
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models import model_type
-from eigen_trainer.models.base import Model
+from eigen_trainer.models.base import Informed, Model
 from eigen_trainer.ops.dropout import dropouts
 from eigen_trainer.ops.optimizers import Schedule, Slot, slots
 from eigen_trainer.ops.randomness import RandomStream
@@ -63,7 +65,11 @@ class Fit:
 
     @cached_property
     def model(self) -> Model:
-        return self.spec.build(self.problem)
+        model, (labels, splits) = self.spec.build(self.problem), supervision(self.problem.store)
+        for part in model.modules():
+            if isinstance(part, Informed):
+                part.inform(np.where(splits.train[self.spec.split], labels, -1))
+        return model
 
     @cached_property
     def slots(self) -> list[Slot]:

@@ -20,7 +20,7 @@ def fits_in_memory(problem: Problem, specs: Sequence[FitSpec]) -> int:
     sizes = [footprint(problem, spec) for spec in specs]
     weights = COPIES * max(size.weights for size in sizes) * placement.dtype.itemsize
     step = max(size.activations for size in sizes) * placement.dtype.itemsize
-    if model.spectral:
+    if model.spectral and problem.k:
         _ = problem.basis  # checks the store's files, and takes its share of a card
     remedy = "Lower the setting hidden" if specs[0].settings.hidden else "Make the model smaller"
     room = placement.require(weights + step, "One fit", remedy) // 2
@@ -43,12 +43,14 @@ def stack_height(problem: Problem, specs: Sequence[FitSpec]) -> int:
 
 
 def footprint(problem: Problem, spec: FitSpec) -> Footprint:
-    (nodes, inputs), hidden, classes = problem.x.shape, spec.settings.hidden, problem.classes
+    model, nodes = model_type(spec.model), problem.graph.nodes
+    hidden, classes = spec.settings.hidden, problem.classes
+    inputs, entries = (problem.x.shape[1], problem.entries) if model.reads_features else (0, 0)
     copies = 1 if spec.settings.normalize == "none" else 2
-    more = model_type(spec.model).footprint(problem, spec.settings)
-    activations = more.activations + copies * problem.entries + nodes * (3 * hidden + 16 * classes)
+    more = model.footprint(problem, spec.settings)
+    activations = more.activations + copies * entries + nodes * (3 * hidden + 16 * classes)
     if (
         not problem.placement.compiled
     ):  # masks, a polynomial's terms, and each fit's copy of the sparse matrices
-        activations = 2 * activations + 48 * nodes * classes + 2 * problem.entries + 4 * problem.graph.edges
+        activations = 2 * activations + 48 * nodes * classes + 2 * entries + 4 * problem.graph.edges
     return Footprint(more.weights + (hidden or classes) * (inputs + classes), activations)

@@ -20,25 +20,49 @@ log = logging.getLogger(__name__)
 
 
 def complete(store: Store, config: Config) -> Config:
-    """The same run with nothing left to a default, so that a later release repeats it too."""
-    config = replace(config, model=model_name(config.model))
-    settings = _settings(store, config.model, config.settings)
-    if config.settings.get("k") and not settings.k:
+    """`filled`, with notices of what may surprise."""
+    asked = suited(store, config)
+    config = filled(store, asked)
+    if asked.settings.get("k") and config.settings["k"] is None:
         log.info(f"{config.model} uses no eigenpairs, so k has no effect on it.")
-    if any("metric" in own for own in config.per_split.values()):
-        raise InputError("The metric must be the same on every split. Move it out of per_split.")
-    _, splits = supervision(store)
-    refuse_unknown("split in per_split named", config.per_split, map(str, range(len(splits))))
-    for own in config.per_split.values():  # those of splits that are left out go into config.json too
-        settings.parse(own)
-    if not has_features(store):
+    if model_type(config.model).reads_features and not has_features(store):
         log.info(
             f"{store.path} has no node features, so its eigenvectors stand in "
             f"(the whole eigenspaces among the first {MOST_VECTORS} of each end)."
         )
     if store.graph.classes == 1:
         log.warning(f"All labels in {store.path} are the same, so every model will score 100%.")
+    return config
+
+
+def filled(store: Store, config: Config) -> Config:
+    """The same run with nothing left to a default, so that a later release repeats it too."""
+    config = suited(store, config)
+    settings = _settings(store, config.model, config.settings)
+    if any("metric" in own for own in config.per_split.values()):
+        raise InputError("The metric must be the same on every split. Move it out of per_split.")
+    _, splits = supervision(store)
+    refuse_unknown("split in per_split named", config.per_split, map(str, range(len(splits))))
+    for own in config.per_split.values():  # those of splits that are left out go into config.json too
+        settings.parse(own)
     return replace(config, settings=settings.model_dump(), splits=trainable_splits(store, config.splits))
+
+
+def suited(store: Store, config: Config) -> Config:
+    """With its model's name as `MODELS` has it, or with the model that stands in for that on this store."""
+    model = model_type(config.model)
+    if (name := model.stand_in(store, config.settings)) is None:
+        return replace(config, model=model_name(config.model))
+    known = model_type(name).settings_type.model_fields
+
+    def kept(settings: dict[str, Any]) -> dict[str, Any]:
+        model.settings_type.parse(settings)
+        return {key: value for key, value in settings.items() if key in known}
+
+    idle = ", ".join(key for key in config.settings if key not in known)
+    log.info(f"{store.path} has no node features, so {name} trains{f', without {idle}' if idle else ''}.")
+    per_split = {split: kept(own) for split, own in config.per_split.items()}
+    return replace(config, model=name, settings=kept(config.settings), per_split=per_split)
 
 
 def fit_specs(store: Store, config: Config) -> list[FitSpec]:
@@ -55,8 +79,8 @@ def fit_specs(store: Store, config: Config) -> list[FitSpec]:
 def _settings(store: Store, name: str, values: Mapping[str, Any]) -> Settings:
     """With the store's defaults. A model that uses no eigenpairs has no k."""
     model = model_type(name)
-    settings = model.settings_type.parse(values)
-    k = (settings.k or store.spectrum.k) if model.spectral else None
+    settings = model.completed(store, model.settings_type.parse(values))
+    k = (store.spectrum.k if settings.k is None else settings.k) if model.spectral else None
     return settings.model_copy(update={"k": k, "metric": settings.metric or store.graph.metric})
 
 

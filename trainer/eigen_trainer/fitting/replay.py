@@ -20,7 +20,9 @@ def worth_replaying(problem: Problem, model: Model) -> bool:
     placement = problem.placement
     if not (placement.cuda and placement.graphs and model.replayable):
         return False
-    return not model.spectral or (isinstance(problem.basis, OnDevice) and not problem.basis.streamed)
+    return not (model.spectral and problem.k) or (
+        isinstance(problem.basis, OnDevice) and not problem.basis.streamed
+    )
 
 
 class Replay:

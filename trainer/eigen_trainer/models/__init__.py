@@ -1,7 +1,7 @@
 """The models that --model can name. To add one, write a `Model` in a file of its own and list it here."""
 
 from eigen_storage.errors import InputError
-from eigen_trainer.models import clenshaw, filter_first, ppgnn, ppgnn_plus
+from eigen_trainer.models import clenshaw, filter_first, ppgnn, ppgnn_labels, ppgnn_plus
 from eigen_trainer.models.base import Model
 from eigen_trainer.models.baselines import (
     adagnn,
@@ -14,8 +14,11 @@ from eigen_trainer.models.baselines import (
     gfir,
     gprgnn,
     h2gcn,
+    jacobi,
+    linkx,
     mixhop,
     mlp,
+    propagation,
     sgc,
     supergat,
 )
@@ -23,6 +26,7 @@ from eigen_trainer.models.baselines import (
 MODELS: dict[str, type[Model]] = {
     "ppgnn": ppgnn.PPGNN,
     "ppgnn-plus": ppgnn_plus.PPGNNPlus,
+    "ppgnn-labels": ppgnn_labels.LabelVoter,
     "ppgnn-low": ppgnn.Low,
     "ppgnn-high": ppgnn.High,
     "ppgnn-gpr-low": ppgnn.GPRLow,
@@ -36,6 +40,7 @@ MODELS: dict[str, type[Model]] = {
     "lr": mlp.LogisticRegression,
     "mlp": mlp.Perceptron,
     "gcn": gcn.GCN,
+    "sage": gcn.GraphSAGE,
     "sgc": sgc.SGC,
     "appnp": appnp.APPNP,
     "gprgnn": gprgnn.GPRGNN,
@@ -50,6 +55,9 @@ MODELS: dict[str, type[Model]] = {
     "gcn-jk": gcn.JumpingGCN,
     "h2gcn": h2gcn.H2GCN,
     "adagnn": adagnn.AdaGNN,
+    "jacobi": jacobi.JacobiConv,
+    "linkx": linkx.LINKX,
+    "label-propagation": propagation.LabelPropagation,
 }
 
 

@@ -1,6 +1,6 @@
 """What a model is, and how its passes share one product with the graph."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from eigen_storage.records.graph import Operator
+from eigen_storage.store import Store
 from eigen_trainer.config.settings import Settings
 from eigen_trainer.data.metrics import Targets
 from eigen_trainer.data.problem import Problem
@@ -92,6 +93,29 @@ class Decider:
         return own
 
 
+class Informed(Stackable):
+    """A part of a model that reads the fit's training labels. They are put into it before it trains, and are
+    part of its checkpoint."""
+
+    known: Tensor
+    """(n,), and -1 outside the training nodes."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__()
+        self.problem = problem
+        self.register_buffer("known", torch.full([problem.graph.nodes], -1))
+        self.count = 0
+
+    def inform(self, labels: np.ndarray) -> None:
+        self.known.copy_(torch.from_numpy(labels))
+        self.count = int(np.count_nonzero(labels >= 0))
+
+    def one_hot(self) -> Tensor:
+        """Y, (n, C)."""
+        classes = torch.arange(self.problem.classes, device=self.known.device)
+        return (self.known[:, None] == classes).to(self.problem.placement.dtype)
+
+
 class Model(Stackable):
     """One fit's network, or a stack of those. `forward` maps the features to (..., n, C) logits, or to a
     `Filtered` if it ends in a linear filter, which then serves training and evaluation in one pass."""
@@ -101,6 +125,7 @@ class Model(Stackable):
     """What `trainer sweep` searches, written as in a --space file."""
     spectral: ClassVar[bool] = False
     """Whether it uses the store's eigenpairs."""
+    reads_features: ClassVar[bool] = True
     ends_in_filter: ClassVar[bool] = False
     """Whether `forward` returns a `Filtered`."""
     stacks: ClassVar[bool] = False
@@ -119,7 +144,17 @@ class Model(Stackable):
     @cached_property
     def features(self) -> Features:
         """What `forward` is called with. A checkpoint must be loaded before they are asked for."""
-        return self.members[0].scaler.features()
+        return self.members[0].scaler.features() if self.reads_features else torch.empty(0)
+
+    @classmethod
+    def completed(cls, store: Store, settings: Any) -> Settings:
+        """With the settings filled in whose defaults follow from the data."""
+        return settings
+
+    @classmethod
+    def stand_in(cls, store: Store, settings: Mapping[str, Any]) -> str | None:
+        """The model that trains on this store instead, if any."""
+        return None
 
     @classmethod
     def footprint(cls, problem: Problem, settings: Any) -> Footprint:

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from eigen_storage.records.graph import Operator
-from eigen_trainer.config.settings import Fraction, Order, Positive, Rate, Settings
+from eigen_trainer.config.settings import BaselineSettings, Fraction, Order, Positive, Rate, Settings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import Filtered, Model, Response
 from eigen_trainer.ops.dropout import Dropout
@@ -23,7 +23,7 @@ from eigen_trainer.ops.optimizers import Group
 TELEPORT_SPACE = {"alpha": [0.1, 0.2, 0.5, 0.9]}
 
 
-class PolynomialSettings(Settings):
+class PolynomialSettings(BaselineSettings):
     order: Order = 10
     filter_dropout: Rate = 0.0
 

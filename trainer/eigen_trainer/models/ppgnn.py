@@ -14,7 +14,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from eigen_storage.errors import InputError
 from eigen_storage.records.spectrum import SIDES, Side
+from eigen_storage.store import Store
 from eigen_trainer.config.settings import Depth, Fraction, LinearSettings, NonNegative, Order, Rate
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, LINEAR_SPACE, Filtered, Model, Response
@@ -86,6 +88,12 @@ class PPGNN(Model):
             # One for each power, since in a stack those past a fit's order must stay 0.
             self.constant("eta_gpr", torch.full([s.order + 1], s.eta_gpr, dtype=torch.float64))
 
+    @classmethod
+    def completed(cls, store: Store, settings: BinSettings) -> BinSettings:
+        if settings.k == 0 and not isinstance(settings, GPRBinSettings):
+            raise InputError("This model is nothing but its bins, so `k=0` would leave nothing to train.")
+        return settings
+
     def _layers(self) -> nn.Module:
         s = self.settings
         return encoder(self.problem.x.shape[1], s.hidden, self.problem.classes, s.dropout)
@@ -94,9 +102,10 @@ class PPGNN(Model):
         return self._filtered(self.mlp(features))
 
     def _filtered(self, z0: Tensor) -> Filtered:
-        bins = SpectralTerm(z0, self.pieces(), [each.reach for each in self.members])
+        bins: SpectralTerm | None = SpectralTerm(z0, self.pieces(), [each.reach for each in self.members])
         if not isinstance(self.settings, GPRBinSettings):
             return Filtered(bins)
+        bins = bins if self.problem.k else None
         operator = self.problem.operator(self.problem.store.spectrum.operator)
         return Filtered(bins, PolynomialTerm(self.gpr_dropout(z0), self.eta_gpr * self.gamma, operator))
 

@@ -5,6 +5,7 @@ A layer is built for one fit, and its `forward` is written over `...`, so that i
 
 import copy
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -27,6 +28,9 @@ class Stackable(nn.Module):
 def stacked[M: nn.Module](modules: Sequence[M]) -> M:
     """The modules' own tensors become views of the stack's, so each stays up to date as the stack learns."""
     first, stack = modules[0], copy.copy(modules[0])
+    for name in vars(first):
+        if isinstance(getattr(type(first), name, None), cached_property):
+            delattr(stack, name)
     vars(stack).update(
         _members=tuple(modules),
         _parameters={

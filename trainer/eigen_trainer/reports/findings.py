@@ -12,7 +12,7 @@ from eigen_trainer.data.checks import supervision
 from eigen_trainer.data.metrics import METRICS, Targets
 from eigen_trainer.fitting.loop import on_device
 from eigen_trainer.models.base import Filtered, Model, Response, logits
-from eigen_trainer.models.ppgnn_plus import VOTERS, PPGNNPlus
+from eigen_trainer.models.ppgnn_plus import PPGNNPlus
 from eigen_trainer.ops.placement import Placement
 from eigen_trainer.runs.predict import model_logits
 from eigen_trainer.runs.results import FitResult
@@ -91,7 +91,9 @@ class Findings:
     def shares(self) -> dict[str, float] | None:
         """Each voter's, in the best fit."""
         best = self._best
-        return dict(zip(VOTERS, best.shares.tolist(), strict=True)) if isinstance(best, PPGNNPlus) else None
+        return (
+            dict(zip(best.voters, best.shares.tolist(), strict=True)) if isinstance(best, PPGNNPlus) else None
+        )
 
     def scatter(self, most: int) -> Scatter | None:
         """A t-SNE of the best fit's embeddings, for a seeded sample of the nodes that it did not train on."""
@@ -135,7 +137,7 @@ class Findings:
 
     def truncated(self) -> AgainstK | None:
         """The trained models with their bins cut back to fewer eigenpairs, which costs no training."""
-        if not (self._best.spectral and self._best.ends_in_filter):
+        if not (self._best.spectral and self._best.ends_in_filter and self._problem.k):
             return None
         most = self._problem.layout.top
         ks = [0, *(2**power for power in range(most.bit_length()) if most / 128 <= 2**power < most), most]

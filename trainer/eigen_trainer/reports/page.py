@@ -103,6 +103,7 @@ def _from_store(subject: Subject, store: Store, placement: Placement, ks: Sequen
         "shares": next(iter(each(Findings.shares).values()), None),
         "parts": {part for found in filters.values() for part in found.best.parts},
         "against_k": by_k and _image(figures.against_k(by_k, subject.entries[0].trained.result.metric)),
+        "by_k": by_k,
         "retrained": bool(ks),
         "confusion": confusion and _image(figures.confusion(confusion, names, width)),
         "most_classes": graph.classes > MOST_CLASSES and MOST_CLASSES,

@@ -55,6 +55,14 @@ def claim_numbered(stem: Path, *jobs: dict[str, Any]) -> Iterator[Path]:
         yield folder
 
 
+def holds(folder: Path, jobs: Sequence[dict[str, Any]]) -> bool:
+    """Whether the folder was made for one of `jobs`."""
+    with suppress(InputError):
+        found = read_table(folder / MANIFEST)
+        return any(job.items() <= found.items() for job in jobs)
+    return False
+
+
 def _check_ours(folder: Path, jobs: Sequence[dict[str, Any]]) -> None:
     if not folder.exists():
         return
@@ -100,7 +108,7 @@ def jobs_of(kind: str, store: Store, config: Config, **facts: Any) -> list[dict[
 
 
 def digests(config: Config, **more: Any) -> list[str]:
-    """Today's, and then those that release 0.1.0 may have given the same configuration."""
+    """Today's, and then those that earlier releases may have given the same configuration."""
     table = asdict(config)
     return [digest(each | more) for each in (table, *migration.identities(table))]
 

@@ -18,6 +18,7 @@ from eigen_trainer.data.features import column_checksums, stored_features
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.stores import with_splits
 from eigen_trainer.fitting.loop import on_device
+from eigen_trainer.models import model_type
 from eigen_trainer.models.base import Model
 from eigen_trainer.ops.placement import Placement
 from eigen_trainer.runs import checkpoints, folders
@@ -99,6 +100,13 @@ def _check_same_graph(checkpoint: Checkpoint, store: Store) -> None:
             f"{checkpoint.path} was trained on another graph ({then.graph}): the nodes or edges of "
             f"{store.path} differ. Use the store it was trained on, or train on this one."
         )
+    if not model_type(checkpoint.spec.model).reads_features:
+        if checkpoint.spec.settings.k and then.operator != store.spectrum.operator:
+            raise InputError(
+                f"{checkpoint.path} was trained with operator {then.operator}, but {store.path} has "
+                f"{store.spectrum.operator}. Train on this store."
+            )
+        return
     now = Origin.of(store)
     if now.vectors and not then.vectors:
         raise InputError(f"{checkpoint.path} was trained with node features, and {store.path} has none.")

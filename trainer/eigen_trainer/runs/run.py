@@ -4,7 +4,7 @@ import csv
 import logging
 import math
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.stores import with_splits
 from eigen_trainer.fitting.fit import Fit, FitSpec
 from eigen_trainer.fitting.loop import batch_width, on_device, train
-from eigen_trainer.fitting.planning import announce_bands, complete, fit_specs, largest_k
+from eigen_trainer.fitting.planning import announce_bands, complete, filled, fit_specs, largest_k
 from eigen_trainer.models.base import Model
 from eigen_trainer.ops.placement import Placement
 from eigen_trainer.runs import checkpoints, folders
@@ -33,6 +33,7 @@ from eigen_trainer.runs.trained import CURVE_COLUMNS, CURVES, BestModel, Trained
 
 log = logging.getLogger(__name__)
 
+RUNS = Path("runs")
 SAVE_EVERY_SECONDS = 30.0
 
 
@@ -41,7 +42,27 @@ def run(store: Store, config: Config, placement: Placement, out: Path | None = N
 
     Without `out` it is a numbered folder under `runs`.
     """
+    stem = _stem(store, config.model).name
+    unfinished = (each for each in RUNS.glob(f"{stem}-*") if not (each / folders.RESULT).exists())
+    config = as_begun(store, config, placement, [out] if out else unfinished)
     return run_on(*prepare(store, config, placement), out)
+
+
+def as_begun(store: Store, config: Config, placement: Placement, among: Iterable[Path]) -> Config:
+    """With the defaults of an earlier release, if the same command began one of these folders under them."""
+    if (former := config.as_it_was()) == config or not (among := list(filter(Path.exists, among))):
+        return config
+    store = with_splits(store, config.split_protocol)
+    jobs = folders.jobs_of("run", store, filled(store, former), device=placement.device.type)
+    for folder in among:
+        if folders.holds(folder, jobs):
+            log.info(f"{folder} keeps the earlier defaults that it was begun with.")
+            return former
+    return config
+
+
+def _stem(store: Store, model: str) -> Path:
+    return RUNS / folders.folder_name(store.graph.name, model)
 
 
 def prepare(store: Store, config: Config, placement: Placement) -> tuple[Problem, Config]:
@@ -55,7 +76,7 @@ def run_on(problem: Problem, config: Config, out: Path | None) -> RunResult:
     """Run a completed configuration on a problem that may be on its device already."""
     store, fits = problem.store, _new_fits(problem, config)
     jobs = folders.jobs_of("run", store, config, device=problem.placement.device.type)
-    stem = Path("runs", folders.folder_name(store.graph.name, config.model))
+    stem = _stem(store, config.model)
     with folders.claim(out, *jobs) if out else folders.claim_numbered(stem, *jobs) as folder:
         if (folder / folders.RESULT).exists():
             log.info(f"{folder} already holds this run.")

@@ -58,7 +58,7 @@ def _holds(among: BaseDistribution, value: Any) -> bool:
 def largest_k(store: Store, config: Config, space: Space) -> int:
     match space.get("k"):
         case CategoricalDistribution(choices=choices):
-            return max(int(k or store.spectrum.k) for k in choices)
+            return max(int(store.spectrum.k if k is None else k) for k in choices)
         case IntDistribution(high=high):
             return high
     return config.settings["k"] or 0

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from eigen_storage.system.files.outputs import write_json
 from eigen_trainer.config.configuration import Config
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.stores import with_splits
-from eigen_trainer.fitting.planning import complete, fit_specs
+from eigen_trainer.fitting.planning import complete, filled, fit_specs, suited
 from eigen_trainer.runs import folders
 from eigen_trainer.runs.results import RunResult
 from eigen_trainer.runs.run import run_on
@@ -25,12 +25,13 @@ from eigen_trainer.runs.tables import write_table
 from eigen_trainer.sweeps import backends
 from eigen_trainer.sweeps.coordinator import coordinate
 from eigen_trainer.sweeps.resources import Resources
-from eigen_trainer.sweeps.space import first_trial, largest_k, search_space
+from eigen_trainer.sweeps.space import Space, first_trial, largest_k, search_space
 from eigen_trainer.sweeps.study import Study
 from eigen_trainer.sweeps.workers import start_workers
 
 log = logging.getLogger(__name__)
 
+SWEEPS = Path("sweeps")
 FITS_TOGETHER = {"cpu": 10, "cuda": 50}
 STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
 
@@ -80,16 +81,13 @@ def sweep(
 ) -> SweepResult:
     """Settings in `config` are not searched. A sweep that `out` already holds goes on to `search.trials`."""
     store = with_splits(store, config.split_protocol)
+    config = suited(store, _as_begun(store, config, search, out))
     space = search_space(store, config, search.space)
     config = complete(store, config)
     fit_specs(store, config)  # refuses a bad k or metric before anything is written
     problem = Problem(store, resources.placement(), largest_k(store, config, space))
     device = problem.placement.device.type
-    ranges = {name: repr(each) for name, each in space.items()}
-    protocol = "per-split" if search.per_split else "shared"
-    jobs = folders.jobs_of("sweep", store, config, space=ranges, protocol=protocol)
-    # The same command gives the same names on every host, and so joins the same study.
-    names = [folders.folder_name(store.graph.name, config.model, folders.digest(job)) for job in jobs]
+    jobs, names = _identity(store, config, space, search)
     parts = {f"-split-{s}": replace(config, splits=[s]) for s in config.splits or () if search.per_split}
     parts = parts or {"": config}
 
@@ -97,7 +95,7 @@ def sweep(
     with ExitStack() as stack:
         database = stack.enter_context(backends.database(search.database)) if search.database else None
         jobs = [job | {"storage": "database" if database else "journal"} for job in jobs]
-        folder = stack.enter_context(folders.claim(out or folders.named(Path("sweeps"), names), *jobs))
+        folder = stack.enter_context(folders.claim(out or folders.named(SWEEPS, names), *jobs))
         storage = database or backends.journal(folder)
         begun = optuna.get_all_study_names(storage)
         name = next((name for name in names for end in parts if name + end in begun), names[0])
@@ -121,6 +119,28 @@ def sweep(
         result = SweepResult(folder, search.per_split, counts, seconds, run_on(problem, best, final))
         write_json(folder / folders.RESULT, result.table())
         return result
+
+
+def _identity(store: Store, config: Config, space: Space, search: Search) -> tuple[list[dict], list[str]]:
+    """Its jobs and their names. One command gives the same on every host, and so joins one study."""
+    ranges = {name: repr(each) for name, each in space.items()}
+    protocol = "per-split" if search.per_split else "shared"
+    jobs = folders.jobs_of("sweep", store, config, space=ranges, protocol=protocol)
+    return jobs, [folders.folder_name(store.graph.name, config.model, folders.digest(job)) for job in jobs]
+
+
+def _as_begun(store: Store, config: Config, search: Search, out: Path | None) -> Config:
+    """With the defaults of an earlier release, if the same command began its folder under them."""
+    if (former := config.as_it_was(search.space or ())) == config:
+        return config
+    with suppress(InputError):  # that release would have refused the command
+        jobs, names = _identity(
+            store, filled(store, former), search_space(store, former, search.space), search
+        )
+        if folders.holds(folder := out or folders.named(SWEEPS, names), jobs):
+            log.info(f"{folder} keeps the earlier defaults that it was begun with.")
+            return former
+    return config
 
 
 def _together(studies: list[Study], device: str) -> int:

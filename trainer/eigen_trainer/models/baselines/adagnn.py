@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from eigen_trainer.config.settings import Settings
+from eigen_trainer.config.settings import BaselineSettings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.ops.dropout import Dropout
@@ -15,7 +15,7 @@ from eigen_trainer.ops.layers import Features, affine, starting_weight
 from eigen_trainer.ops.sparse import Sparse
 
 
-class AdaGNNSettings(Settings):
+class AdaGNNSettings(BaselineSettings):
     layers: int = Field(default=4, ge=2, le=256)
 
 

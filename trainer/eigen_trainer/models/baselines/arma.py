@@ -7,7 +7,7 @@ A the operator `sym`.
 from torch import Tensor
 
 from eigen_storage.system.libraries import pyg_layers
-from eigen_trainer.config.settings import Depth, LinearSettings
+from eigen_trainer.config.settings import BaselineSettings, Depth, LinearSettings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import LINEAR_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import Operand, fed
@@ -15,7 +15,7 @@ from eigen_trainer.ops.dropout import Dropout
 from eigen_trainer.ops.layers import Features
 
 
-class ARMASettings(LinearSettings):
+class ARMASettings(BaselineSettings, LinearSettings):
     stacks: Depth = 2
     layers: Depth = 2
 

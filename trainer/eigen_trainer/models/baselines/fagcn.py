@@ -6,7 +6,7 @@ h_i ← ε h₀_i + Σ_j tanh(gᵀ[h_i ‖ h_j]) A_ij h_j
 from torch import Tensor, nn
 
 from eigen_storage.system.libraries import pyg_layers
-from eigen_trainer.config.settings import Depth, Fraction, Settings
+from eigen_trainer.config.settings import BaselineSettings, Depth, Fraction
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import edge_list
@@ -14,7 +14,7 @@ from eigen_trainer.ops.dropout import Dropout
 from eigen_trainer.ops.layers import Features, Linear
 
 
-class FAGCNSettings(Settings):
+class FAGCNSettings(BaselineSettings):
     layers: Depth = 2
     eps: Fraction = 0.3
 

@@ -6,7 +6,7 @@ H ← ReLU(((1 − α) Ã dropout(H) + α H₀) ((1 − β) I + β W_l))
 from torch import Tensor, nn
 
 from eigen_storage.system.libraries import pyg_layers
-from eigen_trainer.config.settings import Depth, Fraction, NonNegative, Positive, Settings
+from eigen_trainer.config.settings import BaselineSettings, Depth, Fraction, NonNegative, Positive
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import fed
@@ -15,7 +15,7 @@ from eigen_trainer.ops.layers import Features, Linear
 from eigen_trainer.ops.optimizers import Group
 
 
-class GCNIISettings(Settings):
+class GCNIISettings(BaselineSettings):
     layers: Depth = 16
     alpha: Fraction = 0.1
     lam: Positive = 0.5

@@ -5,14 +5,14 @@ Dropout and weight decay act on the H_k. With both at 0 it is the paper's uncons
 
 from torch import Tensor
 
-from eigen_trainer.config.settings import LinearSettings, Order
+from eigen_trainer.config.settings import BaselineSettings, LinearSettings, Order
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import LINEAR_SPACE, Footprint, Model
 from eigen_trainer.ops.dropout import Dropout
 from eigen_trainer.ops.layers import Features, affine, starting_weight
 
 
-class GFIRSettings(LinearSettings):
+class GFIRSettings(BaselineSettings, LinearSettings):
     order: Order = 10
 
 

@@ -19,11 +19,11 @@ from eigen_trainer.ops.optimizers import Group
 FILTER_SPACE = TELEPORT_SPACE | {"filter_dropout": [0.0, 0.5, 0.7]}
 
 
-class GPRGNNSettings(LearnedSettings, PolynomialSettings):
+class GPRGNNSettings(PolynomialSettings, LearnedSettings):
     alpha: Fraction = 0.1
 
 
-class LGCSettings(LinearSettings, GPRGNNSettings):
+class LGCSettings(GPRGNNSettings, LinearSettings):
     pass
 
 

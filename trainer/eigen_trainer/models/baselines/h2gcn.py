@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 
 from eigen_storage.records.graph import Graph
-from eigen_trainer.config.settings import Settings
+from eigen_trainer.config.settings import BaselineSettings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.ops.layers import Features, Linear
@@ -22,7 +22,7 @@ BYTES_TO_BUILD, BYTES_TO_KEEP = 48, 12
 """For each entry of A₂."""
 
 
-class H2GCNSettings(Settings):
+class H2GCNSettings(BaselineSettings):
     layers: int = Field(default=2, ge=1, le=8)
 
     @property

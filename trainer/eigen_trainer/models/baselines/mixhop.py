@@ -4,7 +4,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from eigen_storage.system.libraries import pyg_layers
-from eigen_trainer.config.settings import Depth, Settings
+from eigen_trainer.config.settings import BaselineSettings, Depth
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import Operand, fed
@@ -12,7 +12,7 @@ from eigen_trainer.ops.dropout import Dropout
 from eigen_trainer.ops.layers import Features, Linear, dropped
 
 
-class MixHopSettings(Settings):
+class MixHopSettings(BaselineSettings):
     layers: Depth = 2
     order: int = Field(default=2, ge=1, le=16)
 

@@ -2,16 +2,17 @@
 
 from torch import Tensor
 
-from eigen_trainer.config.settings import LinearSettings, Rate, Settings
+from eigen_trainer.config.settings import BaselineSettings, LinearSettings, Rate
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import LINEAR_SPACE, Model
 from eigen_trainer.ops.layers import Features, encoder
 
 
 class Perceptron(Model):
+    settings_type = BaselineSettings
     stacks = True
 
-    def __init__(self, problem: Problem, settings: Settings) -> None:
+    def __init__(self, problem: Problem, settings: BaselineSettings) -> None:
         super().__init__(problem, settings)
         self.mlp = encoder(problem.x.shape[1], settings.hidden, problem.classes, settings.dropout)
 
@@ -19,7 +20,7 @@ class Perceptron(Model):
         return self.mlp(features)
 
 
-class RegressionSettings(LinearSettings):
+class RegressionSettings(BaselineSettings, LinearSettings):
     dropout: Rate = 0.0
 
 

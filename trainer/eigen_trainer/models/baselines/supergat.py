@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from eigen_storage.system.libraries import pyg_layers
-from eigen_trainer.config.settings import Depth, NonNegative, Settings
+from eigen_trainer.config.settings import BaselineSettings, Depth, NonNegative
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
 from eigen_trainer.models.baselines.feeding import Operand, edge_list
@@ -23,7 +23,7 @@ NEGATIVES = 0.5
 """Pairs drawn for each positive example."""
 
 
-class SuperGATSettings(Settings):
+class SuperGATSettings(BaselineSettings):
     heads: Depth = 8
     attention: Literal["mx", "sd"] = "mx"
     attention_loss: NonNegative = 4.0

@@ -53,6 +53,20 @@ class StoredBasis:
             offsets.append(offsets[-1] + min(k, len(end.values)))
         return cls(tiles, spectrum.top.vectors.shape[0], offsets[1], offsets[2])
 
+    def read(self, rows: slice, columns: np.ndarray) -> np.ndarray:
+        """A copy of a part of U."""
+        first, last, _ = rows.indices(self.nodes)
+        out = np.empty(
+            (last - first, len(columns)), np.result_type(*{tile.data.dtype for tile in self.tiles})
+        )
+        for tile in self.tiles:
+            low, high = max(first, tile.row), min(last, tile.row + len(tile.data))
+            inside = np.flatnonzero((tile.column <= columns) & (columns < tile.column + tile.data.shape[1]))
+            if low < high and len(inside):  # they are a run, since a band runs through U one way
+                part = tile.data[low - tile.row : high - tile.row].take(columns[inside] - tile.column, axis=1)
+                out[low - first : high - first, inside[0] : inside[-1] + 1] = part
+        return out
+
     def reach(self, columns: np.ndarray) -> Reach:
         top, bottom = columns[columns < self.top], columns[columns >= self.top] - self.top
         return int(top.max(initial=-1)) + 1, int(bottom.max(initial=-1)) + 1

@@ -1,4 +1,4 @@
-"""Small networks that see what a linear filter cannot. Each learns by itself, and votes beside the filter."""
+"""The advisers that look one hop away."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -6,32 +6,26 @@ import torch
 from torch import Tensor, nn
 
 from eigen_trainer.data.problem import Problem
-from eigen_trainer.data.scaling import unit_rows
+from eigen_trainer.data.scaling import bumps, neighbour_means, unit_rows
+from eigen_trainer.models.advisers.base import Adviser
 from eigen_trainer.ops.layers import Features, Linear, affine, starting_weight
 from eigen_trainer.ops.sparse import Sparse
 
 BUMPS = 24
 
 
-class Adviser(nn.Module):
-    """`states` has no noise, so one call serves training and evaluation. `forward` takes any of its rows."""
-
+class _Shallow(Adviser):
     def __init__(self, problem: Problem, width: int, dropout: float) -> None:
         super().__init__()
         self.problem = problem
         self.bias = starting_weight(width, width)
         self.head = Linear(width, problem.classes, dropout, relu=True)
 
-    def states(self, features: Features) -> Tensor:
-        """(..., n, width)."""
-        raise NotImplementedError
-
     def forward(self, states: Tensor) -> Tensor:
-        """(..., m, width) → (..., m, C)."""
         return self.head(states + self.bias[..., None, :])
 
 
-class Context(Adviser):
+class Context(_Shallow):
     """Own features, the neighbours' mean and the degree: S = 3 (X W_own + D⁻¹A X W_near) + R W_degree."""
 
     def __init__(self, problem: Problem, width: int, dropout: float) -> None:
@@ -42,11 +36,11 @@ class Context(Adviser):
 
     def states(self, features: Features) -> Tensor:
         own, near = affine(features, self.weight).chunk(2, dim=-1)
-        both = own + self.problem.once(_means).times(near)
+        both = own + self.problem.once(neighbour_means).times(near)
         return affine(self.problem.once(_degree_bumps), self.degree).add(both, alpha=3)
 
 
-class Links(Adviser):
+class Links(_Shallow):
     """Who a node's neighbours are: S = B E, where B is A D^p with rows of length 1.
 
     E has a row for each node. It starts at 0, so that the order of the nodes has no say.
@@ -63,10 +57,6 @@ class Links(Adviser):
         return super().forward(states * (10 * (states.square().sum(-1, keepdim=True) + 0.1).rsqrt()))
 
 
-def _means(problem: Problem) -> Sparse:
-    return Sparse.of(unit_rows(problem.graph.adjacency, 1), problem.placement)
-
-
 def _hub_weighted(problem: Problem, power: float) -> Sparse:
     weighted = unit_rows(problem.graph.adjacency, 1) @ sp.diags_array(_neighbours(problem) ** power)
     return Sparse.of(unit_rows(weighted, 2), problem.placement)
@@ -74,11 +64,10 @@ def _hub_weighted(problem: Problem, power: float) -> Sparse:
 
 def _degree_bumps(problem: Problem) -> Tensor:
     """R, (n, BUMPS): Gaussians of log(1 + degree), evenly spaced up to the largest."""
-    logs, place = np.log1p(_neighbours(problem)), problem.placement
-    steps = logs * (BUMPS - 1) / max(logs.max(), 1)
-    bumps = np.exp(-np.square(steps[:, None] - np.arange(BUMPS)))
-    bumps[bumps < 1e-9] = 0  # products with subnormal numbers are slow
-    return torch.as_tensor(bumps, dtype=place.dtype, device=place.device)
+    place = problem.placement
+    return torch.as_tensor(
+        bumps(np.log1p(_neighbours(problem)), BUMPS), dtype=place.dtype, device=place.device
+    )
 
 
 def _neighbours(problem: Problem) -> np.ndarray:
