@@ -358,24 +358,25 @@ def where_reaching(_: Any, factor: Any, numbers: Any, least: Any, block: Any) ->
 
 
 @intrinsic
-def negative_lanes(_: Any, vector: Any) -> Any:
-    """Which lanes of a block of one vector are under 0, as the bits of a number."""
+def lanes_not(_: Any, vector: Any, relation: Any) -> Any:
+    """The lanes of a block of one vector that are not in this relation to 0, such as "<", as bits."""
 
     def generate(_context: Any, b: ir.IRBuilder, _signature: Any, arguments: Any) -> Any:
         x = b.extract_value(arguments[0], 0)
-        return b.zext(b.bitcast(b.fcmp_ordered("<", x, x.type(None)), ir.IntType(LANES)), _INT)
+        flags = b.not_(b.fcmp_ordered(relation.literal_value, x, x.type(None)))
+        return b.zext(b.bitcast(flags, ir.IntType(LANES)), _LONG)
 
-    return types.uint32(vector), generate
+    return types.uint64(vector, relation), generate
 
 
 @intrinsic
-def without_lanes(_: Any, bits: Any, vector: Any) -> Any:
-    """A block of one vector, with 0 in the lanes that `negative_lanes` has named."""
+def only_lanes(_: Any, bits: Any, vector: Any) -> Any:
+    """A block of one vector, with 0 in the lanes whose bits are not set."""
 
     def emit(code: _Code, bits: Any, block: list) -> list:
         b = code.builder
         named = b.bitcast(b.trunc(bits, ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES))
-        return [b.select(named, block[0].type(None), block[0])]
+        return [b.select(named, block[0], block[0].type(None))]
 
     return _emits(vector(types.uint32, vector), emit)
 

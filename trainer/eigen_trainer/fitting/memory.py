@@ -1,5 +1,6 @@
 """How many fits the device has room for, from an estimate of the numbers that each holds at its peak."""
 
+import math
 from collections.abc import Sequence
 
 from eigen_trainer.data.problem import Problem
@@ -10,7 +11,7 @@ from eigen_trainer.ops.kernels import thread_count
 
 COPIES = 5
 """Of each weight: itself, its gradient, Adam's two moments and the best so far."""
-SMALL_STACK = 2**25
+SMALL_STACK = 2**26
 """Activations. Past so many, a CPU loses more to memory than it saves on Python."""
 
 
@@ -39,7 +40,9 @@ def stack_height(problem: Problem, specs: Sequence[FitSpec]) -> int:
     if model.ends_in_filter or not problem.placement.compiled:
         return len(specs)
     most = max(1, SMALL_STACK // max(footprint(problem, spec).activations for spec in specs))
-    return min(len(specs), most - most % thread_count() or most)  # whole fits for each thread
+    even = math.ceil(len(specs) / math.ceil(len(specs) / most))
+    whole = even + -even % thread_count()  # a thread is quickest with fits of its own
+    return min(len(specs), whole if whole <= most else most - most % thread_count() or most)
 
 
 def footprint(problem: Problem, spec: FitSpec) -> Footprint:

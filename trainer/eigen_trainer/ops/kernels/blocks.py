@@ -150,15 +150,18 @@ scatter = _in_strips(_scattering)
 
 
 @inner
-def multiply(width, a, b, start, out):  # type: ignore[no-untyped-def]
-    """out = start + a @ b, for the rows of `out` and of `b`. A start of one row serves them all."""
-    _multiply(width, a, a.shape[1], np.int64(1), b, start, out)
+def multiply(width, a, b, start, out, ahead=None):  # type: ignore[no-untyped-def]
+    """out = start + a @ b, for the rows of `out` and of `b`. A start of one row serves them all.
+
+    Meanwhile as many rows of the three matrices `ahead` are fetched into the cache.
+    """
+    _multiply(width, a, a.shape[1], np.int64(1), b, start, out, ahead)
 
 
 @inner
 def add_outer(width, a, b, out):  # type: ignore[no-untyped-def]
     """out += aᵀ @ b, for the rows of `out` and of `b`."""
-    _multiply(width, a, np.int64(1), a.shape[1], b, out, out)
+    _multiply(width, a, np.int64(1), a.shape[1], b, out, out, None)
 
 
 @inner
@@ -170,19 +173,24 @@ def add_rows(width, b, out):  # type: ignore[no-untyped-def]
 
 
 @inner
-def _multiply(width, a, down, along, b, start, out):  # type: ignore[no-untyped-def]
+def _multiply(width, a, down, along, b, start, out, ahead):  # type: ignore[no-untyped-def]
     rows, edge = len(out), width - width % (TILE * LANES)
-    _broad(0, rows & -4, 0, edge, a, down, along, b, start, out)
-    _flat(rows & -4, rows, 0, edge, a, down, along, b, start, out)
-    _tall(0, rows & -8, edge, width, a, down, along, b, start, out)
-    _single(rows & -8, rows, edge, width, a, down, along, b, start, out)
+    _broad(0, rows & -4, 0, edge, a, down, along, b, start, out, ahead)
+    _flat(rows & -4, rows, 0, edge, a, down, along, b, start, out, None)
+    _tall(0, rows & -8, edge, width, a, down, along, b, start, out, None)
+    _single(rows & -8, rows, edge, width, a, down, along, b, start, out, None)
 
 
 def _tiling(high: int, wide: int) -> Callable:
     @inner
-    def tiles(top, bottom, left, right, a, down, along, b, start, out):  # type: ignore[no-untyped-def]
+    def tiles(top, bottom, left, right, a, down, along, b, start, out, ahead):  # type: ignore[no-untyped-def]
         for i in range(top, bottom, high):
             for j in range(left, right, wide * LANES):
+                if ahead is not None:
+                    for row in range(i, i + high):
+                        simd.prefetch(ahead[0], (row, j), wide, 2)
+                        simd.prefetch(ahead[1], (row, j), wide, 2)
+                        simd.prefetch(ahead[2], (row, j), wide, 2)
                 if len(start) > 1:
                     tile = simd.load(start, (i, j), wide, ALL, high)
                 else:

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numba import prange
+from numba import njit, prange, uint64
+from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 
 from eigen_storage.system import simd
@@ -28,6 +29,7 @@ from eigen_trainer.ops.kernels.blocks import (
     multiply,
     padded,
     parts_of_each,
+    scatter,
     total,
 )
 from eigen_trainer.ops.kernels.csr import share
@@ -36,7 +38,7 @@ from eigen_trainer.ops.kernels.masking import Noise, drop_rows
 
 ROW_COST = 48
 SHIFT, ALPHA = -2, -1
-"""The last rows of a layer's gradients, which start with those of M."""
+"""The last rows of a layer's gradients, which start with those of Mᵀ."""
 
 
 class Ladder(NamedTuple):
@@ -51,30 +53,30 @@ class Ladder(NamedTuple):
 
 
 def forward(ladder: Ladder, inputs: Sequence[Tensor], learning: bool) -> tuple[Tensor, Tensor, Tensor]:
-    """H_K from (H*, α, M, b), and if `learning` each S_l and the lanes that each ReLU has shut."""
+    """H_K from (H*, α, M, b), and if `learning` each S_l and the lanes that have passed each ReLU."""
     start, alphas, mixes, shifts = inputs
     (fits, nodes, size), layers = start.shape, alphas.shape[1]
     own = padded(start), *arrays(alphas), padded(mixes), padded(shifts)[:, :, None]
     width = own[0].shape[2]
     out, sums = empty(fits, nodes, width), ladder.memory.empty(fits, layers, nodes * learning, width)
-    shut = torch.empty(len(ladder.masks.keys), nodes * learning, width // LANES, dtype=torch.uint16)
-    results = arrays(sums, shut, out)
+    passed = torch.empty(len(ladder.masks.keys), nodes * learning, width // LANES, dtype=torch.uint16)
+    results = arrays(sums, passed, out)
     for launch in _launches(ladder, fits, layers, width):
         _forward(*launch, *own, *results)
-    return out[..., :size], sums, shut
+    return out[..., :size], sums, passed
 
 
 def backward(ladder: Ladder, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor, ...]:
     """The gradients of (H*, α, M, b), from (H*, α, M), what `forward` has left, and the gradient of H_K."""
-    start, alphas, mixes, sums, shut = saved
+    start, alphas, mixes, sums, passed = saved
     (fits, layers, nodes, width), size = sums.shape, start.shape[2]
     parts = parts_of_each(fits)
     grad_start, grads = empty(fits, nodes, width), torch.zeros(fits * parts, layers, size + 2, width).numpy()
-    own = padded(start), padded(mixes.mT), padded(grad), *arrays(alphas, sums, shut, grad_start), grads
+    own = padded(start), padded(mixes.mT), padded(grad), *arrays(alphas, sums, passed, grad_start), grads
     for launch in _launches(ladder, fits, layers, width):
         _backward(*launch, *own)
     totals = total(grads, parts)[..., :size]
-    found = totals[:, :, ALPHA].sum(-1), totals[:, :, :SHIFT], totals[:, :, SHIFT]
+    found = totals[:, :, ALPHA].sum(-1), totals[:, :, :SHIFT].mT, totals[:, :, SHIFT]
     return grad_start[..., :size], *map(torch.from_numpy, found)
 
 
@@ -90,37 +92,47 @@ def _launches(ladder: Ladder, fits: int, layers: int, width: int) -> Iterator[tu
 
 @parallel_kernel
 def _forward(  # type: ignore[no-untyped-def]
-    parts, begin, end, matrix, a, c, masks, states, work, start, alphas, mixes, shifts, sums, shut, out
+    parts, begin, end, matrix, a, c, masks, states, work, start, alphas, mixes, shifts, sums, passed, out
 ):
     (fits, nodes, width), (layers, size) = start.shape, mixes.shape[1:3]
     for thread in prange(len(work)):
         for task in range(np.int64(thread), fits * parts, len(work)):
             s, part = divmod(task, parts)
             first, last = _share(matrix, nodes, part, parts), _share(matrix, nodes, part + 1, parts)
-            own, spare = states[s % len(states)], work[thread]
+            own, spare, entries = states[s % len(states)], work[thread], _room(matrix, width)
             for layer in range(begin, end):
                 mask, h = layer * fits + s, own[layer % 2] if layer < layers - 1 else out[s]
                 for low in range(first, last, BLOCK):
                     high = min(low + BLOCK, last)
                     rows, new = sums[s, layer, low:high] if sums.size else spare[: high - low], h[low:high]
                     _recur(matrix, a, c, layer, own, alphas[s, layer], start[s], low, spare[BLOCK:], rows)
-                    multiply(width, rows, mixes[s, layer], shifts[s, layer], new)
-                    if mask < len(shut):
-                        if shut.size:
-                            _note_negatives(new, shut[mask, low:])
+                    if _list_entries(rows, entries):
+                        gather(
+                            width,
+                            (entries[0][: high - low + 1], *entries[1:]),
+                            mixes[s, layer],
+                            shifts[s, layer],
+                            new,
+                        )
+                    else:
+                        ahead = start[s, high:], h[high:], sums[s, layer, high:] if sums.size else spare
+                        multiply(width, rows, mixes[s, layer], shifts[s, layer], new, ahead)
+                    if mask < len(passed):
+                        if passed.size:
+                            _note_passed(new, passed[mask, low:])
                         drop_rows(size, masks, mask, low, new, new, np.bool_(True), new)
 
 
 @parallel_kernel
 def _backward(  # type: ignore[no-untyped-def]
-    parts, begin, end, matrix, a, c, masks, states, work, start, mixes, grad, alphas, sums, shut, out, grads
+    parts, begin, end, matrix, a, c, masks, states, work, start, mixes, grad, alphas, sums, passed, out, grads
 ):
     (fits, nodes, width), (layers, size) = start.shape, mixes.shape[1:3]
     for thread in prange(len(work)):
         for task in range(np.int64(thread), fits * parts, len(work)):
             s, part = divmod(task, parts)
             first, last = _share(matrix, nodes, part, parts), _share(matrix, nodes, part + 1, parts)
-            own, spare = states[s % len(states)], work[thread]
+            own, spare, entries = states[s % len(states)], work[thread], _room(matrix, width)
             for done in range(begin, end):
                 layer = layers - 1 - done
                 mask, found, zeros = layer * fits + s, grads[task, layer], spare[BLOCK:]
@@ -128,12 +140,18 @@ def _backward(  # type: ignore[no-untyped-def]
                     high = min(low + BLOCK, last)
                     back, d = spare[: high - low], own[done % 2, low:high]
                     _recur(matrix, a, c, done, own, np.float32(done == 0), grad[s], low, zeros, back)
-                    if mask < len(shut):
-                        _zero_negatives(back, shut[mask, low:])
+                    if mask < len(passed):
+                        _keep_passed(back, passed[mask, low:])
                         if masks.keys[mask]:
                             drop_rows(size, masks, mask, low, back, back, np.bool_(False), back)
-                    multiply(width, back, mixes[s, layer], zeros, d)
-                    add_outer(width, sums[s, layer, low:], back, found[:SHIFT])
+                    if _list_entries(back, entries):
+                        listed = (entries[0][: high - low + 1], *entries[1:])
+                        gather(width, listed, mixes[s, layer], zeros, d)
+                        scatter(width, listed, sums[s, layer, low:], found)
+                    else:
+                        ahead = sums[s, layer, low:], start[s, low:], out[s, low:]
+                        multiply(width, back, mixes[s, layer], zeros, d, ahead)
+                        add_outer(width, back, sums[s, layer, low:high], found[:SHIFT])
                     _add_gradients(back, d, start[s, low:], alphas[s, layer], done, out[s, low:], found)
 
 
@@ -164,17 +182,45 @@ def _recur(matrix, a, c, done, states, weight, source, low, zeros, out):  # type
             simd.store(out, (i, j), row, ALL)
 
 
+@njit
+def _room(matrix, width):  # type: ignore[no-untyped-def]
+    """For a block in CSR."""
+    index, most = matrix.indptr.dtype, BLOCK * width
+    return np.zeros(BLOCK + 1, index), np.zeros(most, index), np.zeros(most, np.float32)
+
+
 @inner
-def _note_negatives(x, shut):  # type: ignore[no-untyped-def]
+def _list_entries(x, room):  # type: ignore[no-untyped-def]
+    """Put a block in CSR, unless it has too few zeros to gain. Training shuts most of a ReLU's lanes."""
+    (indptr, indices, values), width, count = room, x.shape[1], 0
+    allowed = width * width // (2 * width + 6 * LANES)
+    for i in range(len(x)):
+        for base in range(0, width, 64):
+            bits = uint64(0)
+            for j in range(min(64, width - base) // LANES):
+                lanes = simd.lanes_not(simd.load(x, (i, base + j * LANES), 1, ALL), "==")
+                bits |= lanes << uint64(j * LANES)
+            while bits:
+                column = uint64(base) + trailing_zeros(bits)
+                indices[uint64(count)], values[uint64(count)] = column, x[i, column]
+                count, bits = count + 1, bits & (bits - uint64(1))
+        if count > allowed * (i + 3):
+            return False
+        indptr[i + 1] = count
+    return True
+
+
+@inner
+def _note_passed(x, passed):  # type: ignore[no-untyped-def]
     """An entry that is exactly 0 passes the ReLU, so that it gets a gradient."""
     for v in range(x.size // LANES):
-        shut.flat[v] = simd.negative_lanes(simd.load(x, (v * LANES,), 1, ALL))
+        passed.flat[v] = simd.lanes_not(simd.load(x, (v * LANES,), 1, ALL), "<")
 
 
 @inner
-def _zero_negatives(x, shut):  # type: ignore[no-untyped-def]
+def _keep_passed(x, passed):  # type: ignore[no-untyped-def]
     for v in range(x.size // LANES):
-        simd.store(x, (v * LANES,), simd.without_lanes(shut.flat[v], simd.load(x, (v * LANES,), 1, ALL)), ALL)
+        simd.store(x, (v * LANES,), simd.only_lanes(passed.flat[v], simd.load(x, (v * LANES,), 1, ALL)), ALL)
 
 
 @inner
