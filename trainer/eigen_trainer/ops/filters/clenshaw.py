@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from eigen_storage.system.simd import LANES
 from eigen_trainer.ops import kernels
 from eigen_trainer.ops.dropout import Dropout
 from eigen_trainer.ops.filters.polynomial import CHEBYSHEV, PolynomialTerm, Recurrence, polynomial
@@ -57,7 +58,7 @@ class ClenshawLayers(ClenshawSeries):
     def forward(self, start: Tensor, operator: Sparse) -> Tensor:
         if not kernels.serves(start):
             return self.plainly(start, operator)
-        masks = self.dropout.compiled(start.shape[-2], start.shape[-1], self.activated)
+        masks = self.dropout.compiled(start.shape[-2], start.shape[-1] + LANES, self.activated)
         inputs = [each if start.dim() == 3 else each[None] for each in (start, *self._steps())]
         ladder = clenshaw.Ladder(operator.factored, self.basis, masks, operator.memory)
         return _Fused.apply(ladder, torch.is_grad_enabled(), *inputs).view(start.shape)

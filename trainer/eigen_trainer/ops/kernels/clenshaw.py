@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numba import njit, prange, uint64
+from numba import int32, njit, prange, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 
@@ -34,9 +34,10 @@ from eigen_trainer.ops.kernels.blocks import (
 )
 from eigen_trainer.ops.kernels.csr import share
 from eigen_trainer.ops.kernels.factoring import Factored
-from eigen_trainer.ops.kernels.masking import Noise, drop_rows
+from eigen_trainer.ops.kernels.masking import Noise
 
 ROW_COST = 48
+_ONES = np.ones(LANES, np.float32)
 SHIFT, ALPHA = -2, -1
 """The last rows of a layer's gradients, which start with those of Mᵀ."""
 
@@ -48,7 +49,7 @@ class Ladder(NamedTuple):
     rule: tuple[int, int]
     """(a, c)."""
     masks: Noise
-    """Layer by layer, for those that have a ReLU and dropout, which are the first."""
+    """Layer by layer, for the first ones, which have a ReLU and dropout. They span whole vectors."""
     memory: Recycler
 
 
@@ -94,40 +95,29 @@ def _launches(ladder: Ladder, fits: int, layers: int, width: int) -> Iterator[tu
 def _forward(  # type: ignore[no-untyped-def]
     parts, begin, end, matrix, a, c, masks, states, work, start, alphas, mixes, shifts, sums, passed, out
 ):
-    (fits, nodes, width), (layers, size) = start.shape, mixes.shape[1:3]
+    (fits, nodes, width), layers = start.shape, mixes.shape[1]
     for thread in prange(len(work)):
         for task in range(np.int64(thread), fits * parts, len(work)):
             s, part = divmod(task, parts)
             first, last = _share(matrix, nodes, part, parts), _share(matrix, nodes, part + 1, parts)
-            own, spare, entries = states[s % len(states)], work[thread], _room(matrix, width)
+            own, spare = states[s % len(states)], work[thread]
             for layer in range(begin, end):
                 mask, h = layer * fits + s, own[layer % 2] if layer < layers - 1 else out[s]
                 for low in range(first, last, BLOCK):
                     high = min(low + BLOCK, last)
                     rows, new = sums[s, layer, low:high] if sums.size else spare[: high - low], h[low:high]
                     _recur(matrix, a, c, layer, own, alphas[s, layer], start[s], low, spare[BLOCK:], rows)
-                    if _list_entries(rows, entries):
-                        gather(
-                            width,
-                            (entries[0][: high - low + 1], *entries[1:]),
-                            mixes[s, layer],
-                            shifts[s, layer],
-                            new,
-                        )
-                    else:
-                        ahead = start[s, high:], h[high:], sums[s, layer, high:] if sums.size else spare
-                        multiply(width, rows, mixes[s, layer], shifts[s, layer], new, ahead)
+                    ahead = start[s, high:], h[high:], sums[s, layer, high:] if sums.size else spare
+                    multiply(width, rows, mixes[s, layer], shifts[s, layer], new, ahead)
                     if mask < len(passed):
-                        if passed.size:
-                            _note_passed(new, passed[mask, low:])
-                        drop_rows(size, masks, mask, low, new, new, np.bool_(True), new)
+                        _activate(masks, mask, low, new, passed[mask, low:])
 
 
 @parallel_kernel
 def _backward(  # type: ignore[no-untyped-def]
     parts, begin, end, matrix, a, c, masks, states, work, start, mixes, grad, alphas, sums, passed, out, grads
 ):
-    (fits, nodes, width), (layers, size) = start.shape, mixes.shape[1:3]
+    (fits, nodes, width), layers = start.shape, mixes.shape[1]
     for thread in prange(len(work)):
         for task in range(np.int64(thread), fits * parts, len(work)):
             s, part = divmod(task, parts)
@@ -141,9 +131,7 @@ def _backward(  # type: ignore[no-untyped-def]
                     back, d = spare[: high - low], own[done % 2, low:high]
                     _recur(matrix, a, c, done, own, np.float32(done == 0), grad[s], low, zeros, back)
                     if mask < len(passed):
-                        _keep_passed(back, passed[mask, low:])
-                        if masks.keys[mask]:
-                            drop_rows(size, masks, mask, low, back, back, np.bool_(False), back)
+                        _keep_passed(back, masks.scales[mask], passed[mask, low:])
                     if _list_entries(back, entries):
                         listed = (entries[0][: high - low + 1], *entries[1:])
                         gather(width, listed, mixes[s, layer], zeros, d)
@@ -170,16 +158,14 @@ def _recur(matrix, a, c, done, states, weight, source, low, zeros, out):  # type
         first, last = sums[low // BLOCK], sums[low // BLOCK + 1]
         gather(width, (indptr[first : last + 1], indices, values), before, zeros, before[first:])
         gather(width, (indptr[low : low + count + 1], indices, values), before, zeros, out)
-    for i in range(count):
-        for j in range(0, width, LANES):
-            row = simd.zeros(out, 1)
-            if done:
-                row = simd.madd(a, simd.load(out, (i, j), 1, ALL), row)
-            if done > 1 and c:
-                row = simd.madd(-c, simd.load(earlier, (low + i, j), 1, ALL), row)
-            if weight:
-                row = simd.madd(weight, simd.load(source, (low + i, j), 1, ALL), row)
-            simd.store(out, (i, j), row, ALL)
+    # A term that is left out is 0 times one that is not, which spares the loop its branches.
+    x, p, q = out if done else source[low:], a * (done > 0), -c * (done > 1)
+    y = earlier[low:] if q else x
+    z = source[low:] if weight else x
+    for at in range(0, out.size, LANES):
+        row = simd.madd(p, simd.load(x, (at,), 1, ALL), simd.zeros(out, 1))
+        row = simd.madd(q, simd.load(y, (at,), 1, ALL), row)
+        simd.store(out, (at,), simd.madd(weight, simd.load(z, (at,), 1, ALL), row), ALL)
 
 
 @njit
@@ -211,16 +197,39 @@ def _list_entries(x, room):  # type: ignore[no-untyped-def]
 
 
 @inner
-def _note_passed(x, passed):  # type: ignore[no-untyped-def]
-    """An entry that is exactly 0 passes the ReLU, so that it gets a gradient."""
-    for v in range(x.size // LANES):
-        passed.flat[v] = simd.lanes_not(simd.load(x, (v * LANES,), 1, ALL), "<")
+def _activate(masks, mask, low, x, passed):  # type: ignore[no-untyped-def]
+    """ReLU and dropout in place. An entry that is exactly 0 passes, so that it gets a gradient."""
+    key, threshold, scale, zero = (
+        masks.keys[mask],
+        masks.thresholds[mask],
+        masks.scales[mask],
+        simd.zeros(x, 1),
+    )
+    if not (key or passed.size):
+        for at in range(0, x.size, LANES):
+            block = simd.load(x, (at,), 1, ALL)
+            simd.store(x, (at,), simd.where_positive(block, block), ALL)
+        return
+    ones = simd.load(_ONES, (0,), 1, ALL)
+    for i in range(len(x)):
+        factor = int32(key * masks.rows[low + i])
+        for v in range(x.shape[1] // LANES):
+            block, marks = (
+                simd.load(x, (i, v * LANES), 1, ALL),
+                simd.load(masks.columns, (v * LANES,), 1, ALL),
+            )
+            kept = simd.where_reaching(factor, marks, threshold, ones)
+            if passed.size:
+                passed[i, v] = simd.lanes_not(block, "<") & simd.lanes_not(kept, "==")
+            left = simd.where_reaching(factor, marks, threshold, simd.where_positive(block, block))
+            simd.store(x, (i, v * LANES), simd.madd(scale, left, zero), ALL)
 
 
 @inner
-def _keep_passed(x, passed):  # type: ignore[no-untyped-def]
+def _keep_passed(x, scale, passed):  # type: ignore[no-untyped-def]
     for v in range(x.size // LANES):
-        simd.store(x, (v * LANES,), simd.only_lanes(passed.flat[v], simd.load(x, (v * LANES,), 1, ALL)), ALL)
+        block = simd.madd(scale, simd.load(x, (v * LANES,), 1, ALL), simd.zeros(x, 1))
+        simd.store(x, (v * LANES,), simd.only_lanes(passed.flat[v], block), ALL)
 
 
 @inner
