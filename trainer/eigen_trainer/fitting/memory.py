@@ -39,7 +39,9 @@ def stack_height(problem: Problem, specs: Sequence[FitSpec]) -> int:
         return 1
     if model.ends_in_filter or not problem.placement.compiled:
         return len(specs)
-    most = max(1, SMALL_STACK // max(footprint(problem, spec).activations for spec in specs))
+    most = SMALL_STACK // max(footprint(problem, spec).activations for spec in specs)
+    if most < 4:  # Python's share of so large a step is small, and the cache holds one fit better than two
+        return 1
     even = math.ceil(len(specs) / math.ceil(len(specs) / most))
     whole = even + -even % thread_count()  # a thread is quickest with fits of its own
     return min(len(specs), whole if whole <= most else most - most % thread_count() or most)

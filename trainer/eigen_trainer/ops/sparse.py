@@ -115,7 +115,12 @@ class Sparse:
     def _transposed(self) -> Sparse:
         assert self.mirror is not None
         pattern, places = self.mirror
-        return Sparse(pattern, self.values.index_select(-1, places), None)
+        if self.values.dim() == 1 or not kernels.serves(self.values):
+            return Sparse(pattern, self.values.index_select(-1, places), None)
+        values = kernels.empty(*self.values.shape)  # torch selects from a vector several times as fast
+        for own, row in zip(self.values, values, strict=True):
+            torch.index_select(own, 0, places, out=row)
+        return Sparse(pattern, values, None)
 
 
 def side_by_side(signals: Tensor) -> Tensor:
