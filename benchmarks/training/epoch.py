@@ -80,6 +80,7 @@ def main(
         print("|", " | ".join([name, *times, *ratios]), "|", flush=True)
         if name in SMALL:
             gains.append(plain / batched)
+            checks[f"{name}: 8× stock torch"] = stock / batched >= 8
             checks[f"{name}: 10× PyG"] = plain / batched >= 10
             checks[f"{name}: 5× PyG with CSR"] = csr / batched >= 5
             checks[f"{name}: one split 5× PyG"] = plain / single >= 5

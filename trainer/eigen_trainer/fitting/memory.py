@@ -54,8 +54,6 @@ def footprint(problem: Problem, spec: FitSpec) -> Footprint:
     copies = 1 if spec.settings.normalize == "none" else 2
     more = model.footprint(problem, spec.settings)
     activations = more.activations + copies * entries + nodes * (3 * hidden + 16 * classes)
-    if (
-        not problem.placement.compiled
-    ):  # masks, a polynomial's terms, and each fit's copy of the sparse matrices
+    if not problem.placement.compiled:  # masks, a polynomial's terms, and its copy of the sparse matrices
         activations = 2 * activations + 48 * nodes * classes + 2 * entries + 4 * problem.graph.edges
     return Footprint(more.weights + (hidden or classes) * (inputs + classes), activations)
