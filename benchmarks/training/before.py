@@ -3,8 +3,8 @@
     git archive a373197 --prefix=old/ | tar -x
     python -m benchmarks.training.before old STORES [--case cora,clenshaw,10,1024] [--sweep]
 
-STORES holds GRAPH.zarr. A case is a graph, a model, a number of splits and k. Both sides train the model as it
-was in that release. The exit status is 1 if a target is missed.
+STORES holds GRAPH.zarr. A case is a graph, a model, a number of splits and k. Both sides train the model as
+it was in that release. The exit status is 1 if a target is missed.
 """
 
 import json
@@ -26,7 +26,8 @@ TIMER = """
 import functools, json, sys
 from benchmarks.training import epoch
 getattr(epoch, "set_up_for_training", int)()
-problem = functools.lru_cache(1)(lambda s, k: epoch.Problem(epoch.open_store(s), epoch.Placement.named("cpu"), k))
+cpu = epoch.Placement.named("cpu")
+problem = functools.lru_cache(1)(lambda store, k: epoch.Problem(epoch.open_store(store), cpu, k))
 for store, model, splits, k, settings in map(json.loads, sys.stdin):
     kind = epoch.MODELS[model].settings_type
     epoch.MODELS[model].settings_type = functools.partial(kind, **settings)
@@ -60,9 +61,7 @@ def sweep_seconds(checkout: Path, package: str, store: Path) -> float:
         epochs = sum(
             int(line.split(",")[-2]) for line in Path(out, "trials.csv").read_text().splitlines()[1:]
         )
-    print(
-        f"{package}: {seconds:.0f} s, {epochs:,} epochs, {result['trials']}, {result['val_mean']:.2%} on validation"
-    )
+    print(f"{package}: {seconds:.0f} s, {epochs:,} epochs, {result['trials']}")
     return seconds
 
 

@@ -64,12 +64,16 @@ class Optimizer:
         like, fits = self.weights[0], len(schedules)
         exact = {"dtype": torch.float64, "device": like.device}
         self._states = [
-            [joined([slot.state[name] for slot in each]).view(fits, -1) for name in each[0].state]
-            for each in zip(*slots, strict=True)
+            [
+                x.view(fits, -1)
+                for x in (weight.detach(), *(joined([s.state[n] for s in own]) for n in own[0].state))
+            ]
+            for weight, *own in zip(self.weights, *slots, strict=True)
         ]
+        """For each weight: itself and what is remembered of it, all (S, size)."""
         table = [[(s.group.lr, s.group.decay, s.group.momentum or 0) for s in own] for own in slots]
         self._lrs, *rest = torch.tensor(table, **exact).permute(2, 1, 0).contiguous()[..., None]  # type: ignore[arg-type]
-        self._decays, self._momenta = (each.to(like.dtype) for each in rest)
+        self._decays, self._momenta = (each.to(like.dtype).unbind() for each in rest)
         self._steps, self._factors, self._every = torch.tensor(schedules, **exact).T.contiguous()[..., None]  # type: ignore[arg-type]
         self._betas = torch.tensor(adam.BETAS, **exact)[:, None, None]  # type: ignore[arg-type]
 
@@ -80,17 +84,19 @@ class Optimizer:
         first, second = 1 - self._betas ** self._steps.add_(1)
         root = second.sqrt()  # Adam's corrections for the moments' bias go into its rate and its ε
         rates, floors = (lrs * (root / first)).to(dtype), (EPSILON * root).to(dtype)
-        by_adam = []
-        for at, (weight, state) in enumerate(zip(self.weights, self._states, strict=True)):
-            if weight.grad is None:
+        by_adam, compiled = [], kernels.serves(self.weights[0])
+        for at, (taught, (weight, *state), rate) in enumerate(
+            zip(self.weights, self._states, rates, strict=True)
+        ):
+            if taught.grad is None:
                 continue
-            own = (weight.view(fits, -1), weight.grad.reshape(fits, -1), *state)
+            own = (weight, taught.grad.reshape(fits, -1), *state)
             if len(state) == 1:
                 _sgd(own, lrs[at].to(dtype), self._decays[at], self._momenta[at])
-            elif kernels.serves(weight):
-                adam.step(own, rates[at], self._decays[at], floors)
+            elif compiled:
+                adam.step(*kernels.arrays(*own, rate, self._decays[at], floors))
             else:
-                by_adam.append((*own, rates[at], self._decays[at]))
+                by_adam.append((*own, rate, self._decays[at]))
         if by_adam:
             _adam(by_adam, floors)
 

@@ -39,7 +39,7 @@ def parallel_kernel(function: Callable[..., None], signature: Any = None) -> Cal
 
 def arrays(*tensors: torch.Tensor) -> tuple[np.ndarray, ...]:
     """The same memory as a kernel takes it, or a copy where a tensor is not contiguous."""
-    return tuple(tensor.contiguous().numpy(force=True) for tensor in tensors)
+    return tuple((x.detach() if x.requires_grad else x).contiguous().numpy() for x in tensors)
 
 
 def empty(*shape: int) -> torch.Tensor:

@@ -2,21 +2,16 @@
 
 import numpy as np
 from numba import prange, uint64
-from torch import Tensor
 
-from eigen_trainer.ops.kernels import arrays, parallel_kernel
+from eigen_trainer.ops.kernels import parallel_kernel
 
 BETAS = (0.9, 0.999)
 BLOCK = 4096
 
 
-def step(state: tuple[Tensor, ...], rates: Tensor, decays: Tensor, floors: Tensor) -> None:
-    """`state` is the weights, their gradients and the two moments, each (S, size). The rest is (S, 1)."""
-    _step(*arrays(*state, rates, decays, floors))
-
-
 @parallel_kernel
-def _step(weights, grads, means, squares, rates, decays, floors):  # type: ignore[no-untyped-def]
+def step(weights, grads, means, squares, rates, decays, floors):  # type: ignore[no-untyped-def]
+    """The first four are (S, size), and the others (S, 1)."""
     (fits, size), first, second = weights.shape, np.float32(1 - BETAS[0]), np.float32(1 - BETAS[1])
     blocks = -(-size // BLOCK)
     for task in prange(fits * blocks):
