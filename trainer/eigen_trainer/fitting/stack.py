@@ -10,10 +10,13 @@ from torch import Tensor
 from eigen_trainer.data.metrics import Targets, disagreement, loss, uniform_loss
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.fitting.fit import Fit
-from eigen_trainer.models.base import relative_logits
+from eigen_trainer.models.base import logits, relative_logits
 from eigen_trainer.ops.filters.basis import WantedRows
 from eigen_trainer.ops.optimizers import Optimizer
 from eigen_trainer.ops.stacking import joined, stacked
+
+FEW_PAIRS = 128
+"""One fit's filter on so few is too quick to gain from a column less."""
 
 
 class Stack:
@@ -30,6 +33,7 @@ class Stack:
             best = joined([fit.best_weights[name] for fit in fits])
             self._kept.append((weight.view_as(best), best))
         self._twice = model.noisy
+        self._finish = relative_logits if len(fits) > 1 or (model.settings.k or 0) > FEW_PAIRS else logits
         self._smoothing = self._column([fit.settings.label_smoothing for fit in fits])
         self._consistency = self._column([fit.settings.consistency for fit in fits])
         scored = masks_of(problem, fits)
@@ -53,7 +57,7 @@ class Stack:
             if self._twice:
                 with torch.no_grad():
                     outputs.append(model.eval()(model.features))
-        z = relative_logits(self._problem, outputs, self._rows)
+        z = self._finish(self._problem, outputs, self._rows)
         noisy, clean = z[:count], z.detach()[-count:]
         log_p, labels = self._train.log_probabilities(noisy), self._train.labels
         aim = train_loss = loss(log_p, labels)
