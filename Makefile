@@ -3,13 +3,13 @@ WANTED := python$(shell cat .python-version)
 PYTHON ?= $(shell $(WANTED) -c '' 2>/dev/null && echo $(WANTED) || (cd / && python3 -c 'import sys; print(sys.executable)'))
 BIN := .venv/bin
 # Test processes share the cores, so their idle threads must sleep and not spin.
-PATIENT := OMP_WAIT_POLICY=passive GOMP_SPINCOUNT=0 OPENBLAS_THREAD_TIMEOUT=4
+PATIENT := OMP_WAIT_POLICY=passive GOMP_SPINCOUNT=0 OPENBLAS_THREAD_TIMEOUT=4 OMPI_MCA_mpi_yield_when_idle=1
 QUICK := tests/test_layout.py tests/service/api/test_eigenpairs.py \
 	tests/storage/cache/test_serving.py tests/storage/datasets/test_datasets.py tests/storage/readers/test_readers.py \
 	tests/storage/store/test_fixture.py tests/storage/store/test_store.py \
 	tests/trainer/api/test_fit.py tests/trainer/data/test_metrics.py tests/trainer/sweeps/test_compare.py
 
-.PHONY: install tools demo docs lint quick test test-slepc
+.PHONY: install tools demo docs lint quick kernels test test-all test-torch test-slepc
 
 install: .venv/installed
 
@@ -48,10 +48,18 @@ quick: install
 	$(BIN)/lint-imports
 	$(PATIENT) $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile $(QUICK)
 
-# One process more than two cores, since many tests wait for a server or a worker. Then the models on a card's path.
-test: lint
-	$(PATIENT) $(BIN)/pytest --numprocesses 3 --dist loadfile
-	$(PATIENT) EIGEN_KERNELS=torch $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile tests/trainer/models
+test: lint test-all test-torch
+
+kernels: install
+	$(PATIENT) $(BIN)/python -m tests.kernels
+
+# One process more than two cores, since many tests wait for a server or a worker. tests/conftest.py has the order.
+test-all: kernels | $(filter tools,$(MAKECMDGOALS))
+	$(PATIENT) $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+
+# The models again, on a card's path.
+test-torch: install
+	$(PATIENT) EIGEN_KERNELS=torch $(BIN)/pytest --quiet tests/trainer/models
 
 # The conda-forge environment with SLEPc and MPI, and each library at its floor in pyproject.toml. Needs micromamba.
 .conda/installed: environment.yml pyproject.toml

@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 from pathlib import Path
@@ -7,6 +8,36 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
+
+FIRST = [
+    "tests/storage/cache/",
+    "tests/trainer/sweeps/test_sweep.py",
+    "tests/service/solvers/test_contract.py",
+    "tests/docker/",
+    "tests/service/jobs/test_cluster.py",
+    "tests/service/solvers/test_real_graphs.py",
+    "tests/service/linalg/test_card.py",
+    "tests/trainer/models/test_models.py",
+    "tests/service/jobs/test_long_jobs.py",
+    "tests/test_guest.py",
+]
+"""What takes long or waits for servers starts early, so that no core is idle at the end."""
+
+
+def pytest_collection_modifyitems(items):
+    """One process takes a whole file, or a whole folder of `FIRST`, and so makes its fixtures once."""
+
+    def turn(item):
+        return next((at for at, start in enumerate(FIRST) if item.nodeid.startswith(start)), len(FIRST))
+
+    items.sort(key=turn)
+    for item in items:
+        group = FIRST[at] if (at := turn(item)) < len(FIRST) else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that torch, pandas and Dask have imported
 
 
 @pytest.fixture(scope="session")

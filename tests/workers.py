@@ -5,7 +5,7 @@ import os
 import time
 from contextlib import contextmanager
 
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, WorkerPlugin
 
 LIMIT = 1_500_000_000
 
@@ -20,6 +20,11 @@ def one_worker(**options):
     cluster = LocalCluster(n_workers=1, threads_per_worker=1, **loopback, **options)
     with cluster, Client(cluster, set_as_default=False) as client:
         yield client
+
+
+class Deadly(WorkerPlugin):
+    def transition(self, key, start, finish, **_):
+        os._exit(1)
 
 
 def map_more_than_the_limit(folder):

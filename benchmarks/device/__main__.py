@@ -12,6 +12,9 @@ import multiprocessing
 import sys
 import time
 import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import click
@@ -21,10 +24,23 @@ from benchmarks.device import solver, trainer
 from benchmarks.provenance import caption, provenance
 
 CASES = solver.CASES | trainer.CASES
+LONGEST_CASE = 120
 
 
-def measure(name: str, data: Path | None, device: str) -> solver.Row:
-    return CASES[name](data, device)
+def outcomes(cases: dict[str, Callable[[], solver.Row]], seconds: float) -> Iterator[tuple[str, solver.Row]]:
+    """Each case's figures, or under "failed" why it has none."""
+    deadline, worker = time.monotonic() + seconds, None
+    for name, case in cases.items():
+        worker = worker or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        try:
+            row = worker.submit(case).result(min(LONGEST_CASE, deadline - time.monotonic()))
+        except Exception as error:
+            traceback.print_exception(error)
+            row = {"failed": "out of time" if isinstance(error, TimeoutError) else repr(error)}
+            for child in multiprocessing.active_children():
+                child.kill()
+            worker = None
+        yield name, row
 
 
 def shown(value: float | str) -> str:
@@ -44,25 +60,14 @@ def main(
         raise click.ClickException("PyTorch sees no CUDA card.")
     card = torch.cuda.get_device_name() if device == "cuda" else "no card"
     click.echo(f"{caption(provenance())} With {card} and torch {torch.__version__}.")
-    processes, deadline, failed = multiprocessing.get_context("spawn"), time.monotonic() + seconds, []
-    worker = processes.Pool(1)
-    for name in (name for name in CASES if not only or any(part in name for part in only)):
-        started = time.monotonic()
-        try:
-            row = worker.apply_async(measure, (name, data, device)).get(min(120, deadline - started))
-        except Exception as error:
-            traceback.print_exception(error)
-            row = {
-                "failed": "out of time" if isinstance(error, multiprocessing.TimeoutError) else repr(error)
-            }
-            failed.append(name)
-            worker.terminate()
-            worker = processes.Pool(1)
+    wanted = [name for name in CASES if not only or any(part in name for part in only)]
+    failed, started = [], time.monotonic()
+    for name, row in outcomes({name: partial(CASES[name], data, device) for name in wanted}, seconds):
+        failed += [name] if "failed" in row else []
         figures = "; ".join(f"{key} {shown(value)}" for key, value in row.items())
-        click.echo(f"{name} ({time.monotonic() - started:.0f} s)\n    {figures}")
+        click.echo(f"{name} (done after {time.monotonic() - started:.0f} s)\n    {figures}")
         if results:
             print(json.dumps({"case": name, **row, "card": card, **provenance()}), file=results, flush=True)
-    worker.terminate()
     if failed:
         sys.exit("Failed: " + "; ".join(failed))
 

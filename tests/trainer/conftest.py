@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from click.testing import CliRunner
@@ -14,6 +16,26 @@ CPU = torch.device("cpu")
 def store(tmp_path_factory):
     """120 nodes in 3 classes, with sparse features and 3 splits."""
     return dense_store(tmp_path_factory.mktemp("store") / "eig.zarr", communities(), 24)
+
+
+@pytest.fixture(scope="session")
+def featureless(tmp_path_factory):
+    graph = replace(communities(), features=None)
+    return dense_store(tmp_path_factory.mktemp("featureless") / "eig.zarr", graph, 24)
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(("featureless", (), "ppgnn-labels"), id="no features"),
+        pytest.param(("store", ("--k", 0), "ppgnn-plus"), id="no eigenpairs"),
+        pytest.param(("featureless", ("--k", 0), "ppgnn-labels"), id="neither"),
+    ]
+)
+def lacking(request):
+    """Options that leave the default model without some of its input, and the model that then trains."""
+    name, options, model = request.param
+    path = request.getfixturevalue(name).path
+    return ("--store", path, *options, "--epochs", 3, "--splits", 0, "--device", "cpu"), model
 
 
 @pytest.fixture(

@@ -59,13 +59,13 @@ def _set_float32() -> None:
 
 def csr_tensor(parts: Iterable[torch.Tensor], shape: tuple[int, int]) -> torch.Tensor:
     """A sparse matrix from its indptr, indices and values, which are not checked."""
-    _spend_beta_warning()
+    _spend_warnings()
     indptr, indices, values = parts
     return torch.sparse_csr_tensor(indptr, indices, values, shape, check_invariants=False)
 
 
 @cache
-def _spend_beta_warning() -> None:
-    """torch says once in a process that its CSR support is in beta."""
+def _spend_warnings() -> None:
+    """torch says once in a process that its CSR support is in beta, and 2.11 that it checks nothing."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        torch.ones(1, 1).to_sparse_csr()
+        torch.sparse_csr_tensor([0, 1], [0], [1.0], (1, 1), check_invariants=False)

@@ -8,11 +8,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from eigen_service import eigenpairs
 from eigen_storage.datasets import load_dataset
 from eigen_trainer.config import migration
 from eigen_trainer.config.configuration import Config
 from eigen_trainer.data.bands import bands
 from eigen_trainer.data.problem import Problem
+from eigen_trainer.data.stores import as_store
 from eigen_trainer.fitting.fit import Fit, FitSpec
 from eigen_trainer.fitting.loop import train
 from eigen_trainer.fitting.planning import complete
@@ -137,10 +139,10 @@ def test_an_end_may_be_empty_and_bins_are_even(whole, store):
     assert np.bincount(Problem(store, CPU, 24).bands(24)[0].bins(4)).tolist() == [6, 6, 6, 6]
 
 
-def test_citeseer_has_no_top_end_at_k_256(real_data, tmp_path):
+def test_citeseer_has_no_top_end_at_k_256(real_data):
     """Its 438 components repeat the eigenvalue 1 past the cut."""
     graph = load_dataset("citeseer", real_data / "pyg")
-    problem = Problem(dense_store(tmp_path / "eig.zarr", graph, 512), CPU, 512)
+    problem = Problem(as_store(graph, eigenpairs(graph, 512, solver="dense", cache=False)), CPU, 512)
     assert len(problem.bands(256)[0]) == 0
     assert problem.bands(512)[0].gaps[1] == 438
     fit = Fit(problem, FitSpec("ppgnn", PPGNNSettings(k=256, epochs=30), split=0, seed=0))

@@ -111,6 +111,28 @@ def test_a_comparison_shows_each_model_where_it_applies(trainer, store):
     assert "Trials" in figures
 
 
+def test_a_run_without_features_or_eigenpairs_has_a_report(trainer, lacking):
+    options, model = lacking
+    trainer("run", *options, "--out", "run")
+    trainer("report", "run")
+    page, filters = Page(), {"Learned frequency response"} if model == "ppgnn-plus" else set()
+    assert page.figures.keys() == OF_ANY_RUN | {"Embeddings", "Confusion matrix"} | filters
+    assert model in page.text
+    assert ("shares were fitted" in page.text) == (model == "ppgnn-plus")
+
+
+@pytest.mark.parametrize("name", ["store", "featureless"])
+def test_a_report_trains_again_without_eigenpairs(trainer, request, name):
+    store, options = request.getfixturevalue(name), {"splits": 0, "epochs": 3, "device": "cpu"}
+    result, without = fit(store, out="run", **options), fit(store, k=0, **options)
+    trainer("report", "run", "--k", 0)
+    assert Page().figures["Accuracy against k"][:2] == ["0", "24"]
+    again = Findings(Subject.read(Path("run")).entries[0].trained, store, Placement.named("cpu")).retrained(
+        [0]
+    )
+    assert again.scores.tolist() == [[each.val_mean, each.test_mean] for each in (without, result)]
+
+
 def test_findings_agree_with_the_run_and_with_the_equation(trainer, store):
     options = {"splits": [7], "split_protocol": "balanced", "epochs": 25, "device": "cpu"}
     result = fit(store, k=16, eta_gpr=0.05, out="run", **options)
@@ -154,7 +176,7 @@ def test_what_cannot_be_reported_gets_one_line(trainer, store):
         (["absent"], "no run, sweep or comparison"),
         ([store.path], "no run, sweep or comparison"),
         (["run", "--out", "report.pdf"], "must end in .html"),
-        (["run", "--k", "0"], "--k"),
+        (["run", "--k", "-1"], "--k"),
         (["run", "--k", "99"], "holds 24 pairs"),
     ]:
         assert message in trainer("report", *options, fails=True)

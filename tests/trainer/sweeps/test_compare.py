@@ -13,6 +13,7 @@ from eigen_trainer.config import presets
 from eigen_trainer.config.choices import configure
 from eigen_trainer.config.presets import Preset
 from eigen_trainer.models import model_type
+from eigen_trainer.sweeps.compare import _plan as real_plan
 from eigen_trainer.sweeps.compare import run as real_run
 
 
@@ -41,6 +42,33 @@ def test_each_model_scores_as_it_does_alone_and_a_later_command_adds_more(traine
     assert rows(trainer(*common, "ppgnn", "--json")) == rows(more)
     assert f"c/{next(iter(rows(more)))}/checkpoints" in trainer("predict", "c").stderr
     assert "differs in its configuration" in trainer(*common, "ppgnn", "--seed", 1, fails=True)
+
+
+@pytest.mark.parametrize("tuning", [(), ("--trials", 1)], ids=["defaults", "tuned"])
+def test_without_features_or_eigenpairs_each_model_that_trains_has_one_row(trainer, lacking, tuning):
+    options, model = lacking
+    alone = json.loads(trainer("run", *options, "--json").stdout)
+    for asked in ("ppgnn-plus,mlp", "ppgnn-plus", f"{model},ppgnn-plus"):
+        command = ("compare", *options, *tuning, "--models", asked, "--out", "c")
+        result = trainer(*command, "--json")
+        names = [row["model"] for row in json.loads(result.stdout)["models"]]
+        assert sorted(names) == ["mlp", model]
+    assert [line.split()[0] for line in trainer(*command).stdout.splitlines()[2:-1]] == names
+    assert tuning or rows(result)[model]["fits"] == alone["fits"]
+
+
+def test_a_model_that_was_begun_without_features_is_not_replaced(trainer, featureless, monkeypatch):
+    command = ("compare", "--store", featureless.path, "--epochs", 2, "--splits", 0, "--models", "ppgnn-plus")
+    with monkeypatch.context() as patch:
+        patch.setattr("eigen_trainer.sweeps.compare._plan", lambda *given: as_it_was(*real_plan(*given)))
+        begun = rows(trainer(*command, "--json", "--out", "c"))
+    Path("c/result.json").unlink()
+    assert rows(trainer(*command, "--json", "--out", "c")) == begun
+    assert [*begun] == ["ppgnn-plus"]
+
+
+def as_it_was(config, origin):
+    return config.as_it_was(), origin
 
 
 def test_the_order_is_by_validation_and_a_failure_loses_no_other_model(trainer, command, monkeypatch):

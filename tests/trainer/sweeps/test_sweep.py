@@ -17,7 +17,7 @@ import optuna
 import pandas as pd
 import psutil
 import pytest
-from distributed import Client, LocalCluster, WorkerPlugin
+from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
 from optuna.trial import TrialState
@@ -29,10 +29,12 @@ from eigen_trainer.sweeps.space import search_space
 from eigen_trainer.sweeps.study import Study, keeping_leases
 from tests.programs import NO_FLOCK, forbid_flock, running, wait_until
 from tests.trainer.oracles import communities, dense_store
-from tests.workers import LIMIT, map_more_than_the_limit, one_worker
+from tests.workers import LIMIT, Deadly, map_more_than_the_limit, one_worker
 
 COMMAND = [sys.executable, "-c", "from eigen_trainer.cli import main; main()"]
 SCORES = ("val_mean", "test_mean", "test_std", "epochs", "fits")
+LIGHT = ("--model", "ppgnn")
+"""For tests of many epochs whose subject is not the model."""
 
 
 @pytest.fixture
@@ -62,6 +64,18 @@ def test_run_reproduces_the_best_trial(trainer, store, options, protocol):
     assert Config.read(Path(result["config"])).settings["order"] == 3
     trainer("predict", result["out"])
     assert len(pd.read_csv("predictions.csv")) == 120
+
+
+def test_a_sweep_without_features_or_eigenpairs_resumes_and_repeats(trainer, lacking):
+    options, model = lacking
+    trainer("sweep", *options, "--trials", 1)
+    swept = trainer("sweep", *options, "--trials", 2, "--json")
+    result = json.loads(swept.stdout)
+    assert (result["model"], result["trials"]["complete"], swept.stderr.count("Trial ")) == (model, 2, 1)
+    assert ("k" in trials(result["out"])) == ("--k" not in options)
+    assert (Config.read(Path(result["config"])).settings["k"] == 0) == ("--k" in options)
+    again = json.loads(trainer("run", *options, "--config", result["config"], "--json").stdout)
+    assert [again[key] for key in SCORES] == [result[key] for key in SCORES]
 
 
 def test_trials_is_the_total_and_resuming_changes_no_trial(trainer, options):
@@ -98,7 +112,7 @@ def test_test_labels_have_no_say_in_the_search(trainer, options, tmp_path):
 
 def test_poor_trials_are_pruned_and_diverged_ones_fail_alone(trainer, options):
     space = space_file(lr=[1e-7, 0.02, 0.03, 1e30])
-    common = (*options, *space, "--splits", 0, "--epochs", 70, "--trials", 10, "--seed", 1)
+    common = (*options, *LIGHT, *space, "--splits", 0, "--epochs", 70, "--trials", 10, "--seed", 1)
     trainer(*common, "--out", "pruned")
     table = trials("pruned")
     assert set(table.state) == {"complete", "pruned", "failed"}
@@ -114,6 +128,7 @@ def test_poor_trials_are_pruned_and_diverged_ones_fail_alone(trainer, options):
 def test_a_killed_sweep_resumes_without_losing_a_finished_trial(trainer, options, storage):
     command = [
         *options,
+        *LIGHT,
         *storage,
         "--epochs",
         "120",
@@ -205,18 +220,13 @@ def sweeping(client, options, *more):
 
 
 def test_a_sweep_outlives_its_only_worker(trainer, options):
-    common = ("--trials", 4, "--epochs", 100, "--splits", 0, "--no-prune")
+    common = (*LIGHT, "--trials", 4, "--epochs", 100, "--splits", 0, "--no-prune")
     with one_worker() as client, sweeping(client, options, *common, "--out", "there") as process:
         wait_until(lambda: any(client.processing().values()))
         os.kill(*client.run(os.getpid).values(), signal.SIGKILL)
         assert process.wait(120) == 0
     trainer(*options, *common, "--together", 1, "--out", "here")
     pd.testing.assert_frame_equal(trials("there"), trials("here"))
-
-
-class Deadly(WorkerPlugin):
-    def transition(self, key, start, finish, **_):
-        os._exit(1)
 
 
 def test_a_trial_that_kills_every_worker_is_one_line(trainer, options, monkeypatch):
@@ -228,7 +238,8 @@ def test_a_trial_that_kills_every_worker_is_one_line(trainer, options, monkeypat
 
 
 def test_a_sweep_goes_on_when_more_is_mapped_than_a_worker_may_hold(trainer, options, tmp_path):
-    with one_worker(memory_limit=LIMIT) as client, sweeping(client, options, "--trials", 10**6) as process:
+    endless = (*LIGHT, "--trials", 10**6)
+    with one_worker(memory_limit=LIMIT) as client, sweeping(client, options, *endless) as process:
         before = client.run(os.getpid)
         assert client.submit(map_more_than_the_limit, tmp_path).result(60) in before.values()
         client.cluster.close()

@@ -15,6 +15,7 @@ from eigen_trainer.config.configuration import FORMAT_VERSION, Config, read_tabl
 from eigen_trainer.config.settings import refuse_unknown
 from eigen_trainer.data.checks import check_k, trainable_splits
 from eigen_trainer.data.stores import with_splits
+from eigen_trainer.fitting.planning import suited
 from eigen_trainer.models import MODELS, model_name, model_type
 from eigen_trainer.runs import folders
 from eigen_trainer.runs.results import RunResult, spread
@@ -23,6 +24,9 @@ from eigen_trainer.sweeps.resources import Resources
 from eigen_trainer.sweeps.sweep import Search, sweep
 
 log = logging.getLogger(__name__)
+
+Plan = tuple[Config, str]
+"""A model's configuration, and where its settings come from."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,7 @@ def compare(
     jobs = folders.jobs_of("comparison", store, common, tuning="trials" if trials else preset)
     names = [folders.folder_name(store.graph.name, folders.digest(job)) for job in jobs]
     with folders.claim(out or folders.named(Path("comparisons"), names), *jobs) as folder:
-        entries = []
+        entries, plans = [], _with_stand_ins(store, plans, folder)
         for number, (model, (config, origin)) in enumerate(plans.items(), 1):
             log.info(f"Model {number} of {len(plans)}: {model}")
             try:
@@ -126,6 +130,15 @@ def compare(
         return comparison
 
 
+def _with_stand_ins(store: Store, plans: dict[str, Plan], folder: Path) -> dict[str, Plan]:
+    """Each by the name of the model that trains, unless an earlier release has begun the one asked for."""
+    found = {}
+    for model, (config, origin) in plans.items():
+        config = config if (folder / model).exists() else suited(store, config)
+        found[config.model] = plans.get(config.model, (config, origin))
+    return found
+
+
 def _earlier(folder: Path) -> list[Contender]:
     """The models that other commands have finished here."""
     rows = read_table(path).get("models", []) if (path := folder / folders.RESULT).exists() else []
@@ -136,8 +149,7 @@ def _earlier(folder: Path) -> list[Contender]:
     ]
 
 
-def _plan(model: str, common: Config, preset: str | None, trials: int | None) -> tuple[Config, str]:
-    """A model's configuration, and where its settings come from."""
+def _plan(model: str, common: Config, preset: str | None, trials: int | None) -> Plan:
     kind = model_type(model).settings_type
     own = {name: value for name, value in common.settings.items() if name in kind.model_fields}
     kind.parse(own)  # a bad value is the user's mistake, and not the model's
