@@ -12,6 +12,16 @@ def rooted(shares, prior, floor=0):
     return 4 * (np.sqrt(np.maximum(shares, 0) + floor) - np.sqrt(prior + floor))
 
 
+def unit(rows):
+    squares = (rows**2).sum(1, keepdims=True)
+    return rows / np.sqrt(squares + 1e-6 * squares.mean())
+
+
+def ranks(spaces):
+    sizes = np.array([u.shape[1] for u in spaces])
+    return np.cumsum(sizes) - (sizes - 1) / 2
+
+
 def hops(a):
     a = a / a[a > 0].mean()
     inverse = 1 / np.maximum(a.sum(1), 1)
@@ -30,8 +40,7 @@ def bands(spaces, density):
     """`spaces` are the eigenspaces of one end, from the outside in."""
     if not spaces:
         return lambda i, y, prior: (np.zeros((6, len(prior))), np.zeros(6))
-    sizes = np.array([u.shape[1] for u in spaces])
-    g = gaussians(np.log(np.cumsum(sizes) - (sizes - 1) / 2), 6)
+    g = gaussians(np.log(ranks(spaces)), 6)
     kernels = np.einsum("sb,sij->ibj", g, np.stack([u @ u.T for u in spaces]))
     own, energy = np.einsum("ibi->ib", kernels), (kernels**2).sum(2)
     logs = np.log(own / own.mean(0) + 1e-4)
@@ -53,10 +62,6 @@ def ridge(a, spaces):
     if not few:
         return lambda i, y, prior: (np.zeros((2, len(prior))), np.zeros(0))
 
-    def unit(rows):
-        squares = (rows**2).sum(1, keepdims=True)
-        return rows / np.sqrt(squares + 1e-6 * squares.mean())
-
     rows = unit(np.hstack(few))
     values, axes = np.linalg.eigh(rows.T @ rows)
     phi = unit(rows @ axes / np.sqrt(values / values.mean() + 1e-3))
@@ -71,9 +76,30 @@ def ridge(a, spaces):
     return tell
 
 
+def kernel_ridge(top, bottom):
+    ranked = [pair for end in (top, bottom) for pair in zip(end, ranks(end), strict=True)]
+    if not ranked:
+        return lambda i, y, prior: (np.zeros((2, len(prior))), np.zeros(0))
+    weights = (lambda rank: rank**-0.5, lambda rank: 1 / (1 + (rank / 100) ** 4))
+    rows = [unit(np.hstack([u * weight(rank) for u, rank in ranked])) for weight in weights]
+    kernels = [np.exp(3 * (each @ each.T - 1)) for each in rows]
+
+    def tell(i, y, prior):
+        seen = y.any(1)
+        grams = (k[seen][:, seen] + 0.1 * np.eye(seen.sum()) for k in kernels)
+        fitted = [
+            k[i, seen] @ np.linalg.solve(gram, y[seen] - prior)
+            for k, gram in zip(kernels, grams, strict=True)
+        ]
+        return rooted(np.array(fitted) + prior, prior, 0.003), np.zeros(0)
+
+    return tell
+
+
 def told(a, top, bottom, y):
     """(n, channels, C) and (n, traits)."""
     witnesses, rows = [hops(a), bands(top, y.mean()), bands(bottom, y.mean()), ridge(a, top)], []
+    witnesses.append(kernel_ridge(top, bottom))
     for i in range(len(y)):
         others = y * (np.arange(len(y)) != i)[:, None]
         prior = (others.sum(0) + 1) / (others.sum() + y.shape[1])

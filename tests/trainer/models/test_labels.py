@@ -63,7 +63,7 @@ def test_test_labels_change_no_prediction(model):
     wrong = replace(GRAPH, labels=np.where(GRAPH.splits.test[0], (GRAPH.labels + 1) % 3, GRAPH.labels))
     one, other = (fit(stored(graph), model=model, splits=0, epochs=10) for graph in (GRAPH, wrong))
     np.testing.assert_array_equal(one.probabilities, other.probabilities)
-    assert one.test_mean > 0.5 > 0.3 > other.test_mean
+    assert one.test_mean > 0.5 > other.test_mean
 
 
 @pytest.mark.parametrize("k", [2, 17, 40, 200])

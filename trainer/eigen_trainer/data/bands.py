@@ -34,6 +34,11 @@ class Band:
     def __len__(self) -> int:
         return len(self.columns)
 
+    @property
+    def ranks(self) -> np.ndarray:
+        """(m,) from 1. An eigenspace has its middle one, so they are a function of the eigenvalue."""
+        return np.repeat((self.gaps[:-1] + self.gaps[1:] + 1) / 2, np.diff(self.gaps))
+
     def bins(self, count: int) -> np.ndarray:
         """Each eigenvalue's bin: equal runs, with every edge moved to the nearest gap. Bins may be empty."""
         even = np.arange(1, count) * len(self) / count

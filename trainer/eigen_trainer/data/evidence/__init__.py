@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from eigen_trainer.data.evidence.hops import HopCounts
+from eigen_trainer.data.evidence.kernels import KernelRidge
 from eigen_trainer.data.evidence.ridge import Ridge
 from eigen_trainer.data.evidence.source import Witness
 from eigen_trainer.data.evidence.spectral import BandSums
 from eigen_trainer.data.problem import Problem
 
-WITNESSES = (HopCounts, BandSums, BandSums, Ridge)
+WITNESSES = (HopCounts, BandSums, BandSums, Ridge, KernelRidge)
 CHANNELS, TRAITS = sum(each.channels for each in WITNESSES), sum(each.traits for each in WITNESSES)
 
 
@@ -32,4 +33,5 @@ def evidence(problem: Problem, k: int, y: Tensor) -> Tensor:
 
 def _witnesses(problem: Problem, k: int) -> list[Witness]:
     top, bottom = problem.bands(k)
-    return [HopCounts(problem), BandSums(problem, top), BandSums(problem, bottom), Ridge(problem, top)]
+    bands = BandSums(problem, top), BandSums(problem, bottom)
+    return [HopCounts(problem), *bands, Ridge(problem, top), KernelRidge(problem, top, bottom)]

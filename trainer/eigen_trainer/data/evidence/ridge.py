@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from eigen_trainer.data.bands import Band
-from eigen_trainer.data.evidence.source import Witness, centred, roots
+from eigen_trainer.data.evidence.source import Witness, fitted_shares, unit_scales
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.scaling import unit_rows
 from eigen_trainer.ops.sparse import Sparse
@@ -37,13 +37,13 @@ class Ridge(Witness):
         self._place = place = replace(place, dtype=torch.float64) if graph.nodes * size <= CHEAP else place
         place.require(graph.nodes * size * place.dtype.itemsize, "The labels' evidence", "Lower `k`")
         u = self._vectors()
-        first = _inverse_lengths(torch.linalg.vector_norm(u, dim=1))
+        first = unit_scales(torch.linalg.vector_norm(u, dim=1))
         blocks = u.mul_(first).split(ROWS)
         gram = sum((each.T @ each).double() for each in blocks)
         assert isinstance(gram, Tensor)
         self._spread = gram / gram.diagonal().mean() + 1e-3 * torch.eye(size, device=u.device)
         whitening = torch.linalg.cholesky(self._spread).inverse().T.to(u.dtype)
-        self._scale = first * _inverse_lengths(torch.cat([(each @ whitening).norm(dim=1) for each in blocks]))
+        self._scale = first * unit_scales(torch.cat([(each @ whitening).norm(dim=1) for each in blocks]))
         quiet = sp.diags_array((np.diff(graph.adjacency.indptr) + 1.0) ** -0.5)
         self._means = unit_rows(unit_rows(graph.adjacency, 1) @ quiet, 1)
 
@@ -51,7 +51,7 @@ class Ridge(Witness):
         if not len(self._columns):
             return self.silence(y)
         phi, parts = self._vectors().mul_(self._scale), y.sum(1).nonzero()[:, 0].split(ROWS)
-        like, y = y, y.to(phi.dtype)
+        y = y.to(phi.dtype)
         gram = sum((((rows := phi[part]).T @ rows).double() for part in parts), STRENGTH * self._spread)
         inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
         own = phi @ (inverse @ (phi.T @ y).double()).to(y.dtype)
@@ -61,7 +61,7 @@ class Ridge(Witness):
             pull = rows @ inverse
             sway = torch.stack([(pull * rows).sum(1), (pull * around).sum(1)], 1)
             fits[part] -= sway[..., None] * ((y[part] - own[part]) / (1 - sway[:, :1]))[:, None]
-        return roots(centred(fits, prior) + prior, prior, 0.003).to(like), like[:, :0]
+        return fitted_shares(fits, prior), prior[:, 0, :0]
 
     def _vectors(self) -> Tensor:
         """A copy, which is not kept, so that U stays shared between processes."""
@@ -71,9 +71,3 @@ class Ridge(Witness):
     def _around(self, nodes: slice | np.ndarray, x: Tensor) -> Tensor:
         """The mean of x over these nodes' neighbours, with less weight on hubs. No transpose is needed."""
         return Sparse.of(self._means[nodes], self._place, symmetric=True).times(x)
-
-
-def _inverse_lengths(lengths: Tensor) -> Tensor:
-    """The floor keeps a row that is all rounding error short."""
-    squares = lengths.square()
-    return (squares + 1e-6 * squares.mean()).rsqrt()[:, None]

@@ -40,3 +40,14 @@ def centred(sums: Tensor, prior: Tensor) -> Tensor:
 def roots(shares: Tensor, prior: Tensor, floor: float = 0) -> Tensor:
     """How far the classes' shares are from the prior, on a scale where their noise is even."""
     return 4 * ((shares.clamp(min=0) + floor).sqrt() - (prior + floor).sqrt())
+
+
+def fitted_shares(fits: Tensor, prior: Tensor) -> Tensor:
+    """The same for a regression's predictions of Y, which may be negative and need not add up to 1."""
+    return roots(centred(fits, prior) + prior, prior, 0.003).to(prior.dtype)
+
+
+def unit_scales(lengths: Tensor) -> Tensor:
+    """(n, 1): what brings rows of these lengths to 1. A row that is all rounding error stays short."""
+    squares = lengths.square()
+    return (squares + 1e-6 * squares.mean()).rsqrt()[:, None]

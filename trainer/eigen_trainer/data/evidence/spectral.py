@@ -15,8 +15,7 @@ ROWS = 8192
 class BandSums(Witness):
     """U g Uᵀ Y − diag(U g Uᵀ) Y, over its noise, for Gaussians g of the log rank.
 
-    An eigenspace has the middle one of its ranks, so g is a function of the eigenvalue. The traits are the
-    logarithms of those diagonals: how much of a node lies in each band.
+    The traits are the logarithms of those diagonals: how much of a node lies in each band.
     """
 
     channels = traits = 6
@@ -27,8 +26,7 @@ class BandSums(Witness):
         if not len(band):
             return
         g = np.zeros((u.columns, self.channels))
-        ranks = np.repeat((band.gaps[:-1] + band.gaps[1:] + 1) / 2, np.diff(band.gaps))
-        g[band.columns] = bumps(np.log(ranks), self.channels)
+        g[band.columns] = bumps(np.log(band.ranks), self.channels)
         self._g, both = self.placed(g.T.copy()), self.placed(np.hstack([g, g**2])[band.columns])
         blocks = (u.read(slice(first, first + ROWS), band.columns) for first in range(0, u.nodes, ROWS))
         self._own, energy = torch.cat([self.placed(each).square() @ both for each in blocks]).chunk(2, 1)

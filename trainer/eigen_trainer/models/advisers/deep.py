@@ -20,7 +20,7 @@ def suggested(store: Store) -> tuple[int, float, float]:
     graph = store.graph
     if graph.features is None or graph.features.shape[1] >= FEWEST_WORDS:
         return 4, 0.8, 0.01
-    return 12 if 2 * graph.edges < SPARSE_DEGREE * graph.nodes else 4, 0.35, 0.0
+    return 16 if 2 * graph.edges < SPARSE_DEGREE * graph.nodes else 4, 0.3, 0.0
 
 
 class _Layer(nn.Module):
