@@ -35,7 +35,8 @@ def shaken(model):
             weight += 0.1 * torch.randn(weight.shape, generator=generator).to(weight)
         for name, known in model.named_buffers():
             if name.endswith("known"):
-                known.copy_(torch.randint(-3, 3, known.shape, generator=generator).clamp(min=-1))
+                hidden = torch.rand(known.shape, generator=generator) < 0.5
+                known.copy_(torch.tensor(model.problem.graph.labels).masked_fill(hidden, -1))
     return model
 
 
@@ -142,6 +143,15 @@ def label_voter(t, name="voter"):
     h = relu(t.linear(f"{name}.traits", traits) + channels.reshape(t.n, -1) @ t.w[f"{name}.pairs"])
     trust = t.w[f"{name}.trust"] + h @ t.w[f"{name}.gate"]
     return t.linear(f"{name}.head", h) + np.einsum("ib,ibc->ic", trust, channels)
+
+
+def leaning(t):
+    p, y, means = softmax(label_voter(t), axis=1), t.y("voter"), normalize(t.weights, "l1")
+    pairs, outside = y.T @ means @ y / (y.T @ means @ y).sum(), np.flatnonzero(~y.any(1))
+    chance, leant = (pairs @ pairs).sum(), p.copy()
+    for i in outside:
+        leant[i] += max(0, (pairs.trace() - chance) / (1 - chance)) * means[i, outside] @ (p[outside] - p[i])
+    return np.log(leant)
 
 
 def filter_first(t):
@@ -311,7 +321,7 @@ def propagation(t):
 
 
 EQUATIONS = {
-    "ppgnn-labels": label_voter,
+    "ppgnn-labels": leaning,
     "sage": lambda t: gcn_states(t, mean=True)[-1],
     "jacobi": jacobi,
     "linkx": linkx,

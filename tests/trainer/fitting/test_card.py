@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from eigen_storage.errors import InputError
-from eigen_trainer.data.evidence import CHANNELS, TRAITS
+from eigen_trainer.data.evidence import TRAITS, channels_on
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.fitting import loop, replay
 from eigen_trainer.fitting.batch import Batch
@@ -111,8 +111,10 @@ def test_every_tensor_of_a_step_is_on_the_device_and_none_is_read(small, monkeyp
     """
     monkeypatch.setattr(sparse, "csr_tensor", lambda parts, shape: parts[2].new_empty(shape))
     monkeypatch.setattr(Placement, "free_bytes", lambda _: 2**40)
-    monkeypatch.setattr(Labels, "_evidence", torch.empty(2, 40, 2 * CHANNELS + TRAITS, device="meta"))
     problem = Problem(small, replace(CPU, device=torch.device("meta")), 8)
+    monkeypatch.setattr(
+        Labels, "_evidence", torch.empty(2, 40, 2 * channels_on(problem) + TRAITS, device="meta")
+    )
     plain = {"normalize": "rows"} if MODELS[model].reads_features else {}
     monkeypatch.setattr(torch, "Generator", lambda _, make=torch.Generator: make())
     spy = second_step(problem, [spec(split, model=model, consistency=0.1, **plain) for split in range(2)])

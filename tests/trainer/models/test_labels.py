@@ -12,7 +12,9 @@ from eigen_storage.errors import InputError
 from eigen_storage.readers import as_graph
 from eigen_storage.records.splits import stratified
 from eigen_trainer import fit
-from eigen_trainer.data.evidence import CHANNELS, evidence
+from eigen_trainer.data.evidence import TRAITS, evidence
+from eigen_trainer.data.evidence.kernels import KernelRidge
+from eigen_trainer.data.evidence.spectral import BandSums
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.stores import as_store
 from eigen_trainer.fitting.fit import FitSpec
@@ -75,7 +77,7 @@ def test_signs_rotations_and_node_order_change_no_evidence(k):
 
 def test_k_0_keeps_all_that_reads_no_eigenvector():
     with_pairs, without = evidence_on(GRAPH, 40), evidence_on(GRAPH, 0)
-    hops = np.r_[: 5 * 3, CHANNELS * 3 : CHANNELS * 3 + 13]
+    hops = np.r_[: 5 * 3, 21 * 3 : 21 * 3 + 13]
     assert without[:, hops].equal(with_pairs[:, hops])
     assert without.any(0).nonzero()[:, 0].tolist() == hops.tolist()
     assert with_pairs.any(0).all()
@@ -84,6 +86,14 @@ def test_k_0_keeps_all_that_reads_no_eigenvector():
         for k in (40, 0)
     )
     torch.testing.assert_close(one.state_dict(), other.state_dict(), atol=0, rtol=0)
+
+
+def test_a_large_graph_goes_without_the_bands_sums_and_the_kernels(monkeypatch):
+    whole = evidence_on(GRAPH, 40)
+    for witness in (BandSums, KernelRidge):
+        monkeypatch.setattr(witness, "most_nodes", 100)
+    assert evidence_on(GRAPH, 40).equal(whole[:, np.r_[: 5 * 3, 17 * 3 : 19 * 3, -TRAITS:0]])
+    assert fit(stored(), model="ppgnn-labels", splits=0, epochs=10).test_mean > 0.5
 
 
 def test_k_0_opens_no_vectors_and_is_reported_beside_the_run(trainer, tmp_path):

@@ -111,9 +111,9 @@ class Informed(Stackable):
         self.count = int(np.count_nonzero(labels >= 0))
 
     def one_hot(self) -> Tensor:
-        """Y, (n, C)."""
+        """Y, (..., n, C)."""
         classes = torch.arange(self.problem.classes, device=self.known.device)
-        return (self.known[:, None] == classes).to(self.problem.placement.dtype)
+        return (self.known[..., None] == classes).to(self.problem.placement.dtype)
 
 
 class Model(Stackable):

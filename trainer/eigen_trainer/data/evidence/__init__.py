@@ -15,12 +15,16 @@ from eigen_trainer.data.evidence.spectral import BandSums
 from eigen_trainer.data.problem import Problem
 
 WITNESSES = (HopCounts, BandSums, BandSums, Ridge, KernelRidge)
-CHANNELS, TRAITS = sum(each.channels for each in WITNESSES), sum(each.traits for each in WITNESSES)
+TRAITS = sum(each.traits for each in WITNESSES)
+
+
+def channels_on(problem: Problem) -> int:
+    return sum(each.channels_on(problem) for each in WITNESSES)
 
 
 @torch.no_grad()
 def evidence(problem: Problem, k: int, y: Tensor) -> Tensor:
-    """(n, CHANNELS·C + TRAITS).
+    """(n, channels·C + TRAITS).
 
     A channel has a number for each class. The traits after them depend on no label's value. What would come
     from eigenpairs that `k` leaves out is 0.

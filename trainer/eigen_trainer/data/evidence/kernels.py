@@ -8,7 +8,6 @@ from eigen_trainer.data.bands import Band
 from eigen_trainer.data.evidence.source import Witness, fitted_shares, unit_scales
 from eigen_trainer.data.problem import Problem
 
-MOST_NODES = 6000
 SHARPNESS, STRENGTH = 3, 0.1
 
 
@@ -19,13 +18,13 @@ class KernelRidge(Witness):
     other keeps about a hundred from each end.
     """
 
-    channels, traits = 2, 0
+    channels, traits, most_nodes = 2, 0, 6000
 
     def __init__(self, problem: Problem, *bands: Band) -> None:
         super().__init__(problem)
         ranks = np.concatenate([band.ranks for band in bands])
         self._kernels = []
-        if len(ranks) and problem.graph.nodes <= MOST_NODES:
+        if len(ranks) and self.width:
             u = torch.hstack(
                 [self.placed(problem.layout.read(slice(None), b.columns)) for b in bands if len(b)]
             )

@@ -1,5 +1,6 @@
 """What a source of evidence is, and the forms that they share."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
@@ -14,9 +15,15 @@ class Witness:
 
     channels: ClassVar[int]
     traits: ClassVar[int]
+    most_nodes: ClassVar[float] = math.inf
+    """On a larger graph it has no channels."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+        self.problem, self.width = problem, self.channels_on(problem)
+
+    @classmethod
+    def channels_on(cls, problem: Problem) -> int:
+        return cls.channels if problem.graph.nodes <= cls.most_nodes else 0
 
     def __call__(self, y: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
         """(n, channels, C) and (n, traits). `prior` is (n, 1, C): the classes' shares of the other labels."""
@@ -24,7 +31,7 @@ class Witness:
 
     def silence(self, y: Tensor) -> tuple[Tensor, Tensor]:
         """Its answer where it has no eigenpairs."""
-        return y.new_zeros(len(y), self.channels, y.shape[1]), y.new_zeros(len(y), self.traits)
+        return y.new_zeros(len(y), self.width, y.shape[1]), y.new_zeros(len(y), self.traits)
 
     def placed(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(

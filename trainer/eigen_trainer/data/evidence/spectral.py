@@ -19,6 +19,8 @@ class BandSums(Witness):
     """
 
     channels = traits = 6
+    most_nodes = 50_000
+    """Beyond that the sums are most of the evidence's memory, and beside the ridge's they only overfit."""
 
     def __init__(self, problem: Problem, band: Band) -> None:
         super().__init__(problem)
@@ -37,6 +39,8 @@ class BandSums(Witness):
     def __call__(self, y: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
         if not len(self._band):
             return self.silence(y)
+        if not self.width:
+            return self.silence(y)[0], self._traits
         u, reach = self.problem.basis, self.problem.layout.reach(self._band.columns)
         filtered = u.expand(
             self._g[:, None] * u.project(y[None], None, [reach]), None, [reach] * self.channels

@@ -5,7 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from eigen_trainer.data.evidence import CHANNELS, TRAITS, evidence
+from eigen_trainer.data.evidence import TRAITS, channels_on, evidence
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.advisers.base import Adviser
 from eigen_trainer.models.base import Footprint, Informed
@@ -27,12 +27,12 @@ class Labels(Informed, Adviser):
 
     def __init__(self, problem: Problem, width: int, dropout: float, k: int) -> None:
         super().__init__(problem)
-        self._k, hidden = k, width + 2 * problem.classes
+        self._k, channels, hidden = k, channels_on(problem), width + 2 * problem.classes
         self.traits, self.head = Linear(TRAITS, hidden, 0.0), Linear(hidden, problem.classes, 0.0)
-        self.pairs = nn.Parameter(torch.zeros(CHANNELS * problem.classes, hidden))
+        self.pairs = nn.Parameter(torch.zeros(channels * problem.classes, hidden))
         self.gate, self.trust = (
-            nn.Parameter(torch.zeros(hidden, CHANNELS)),
-            nn.Parameter(torch.zeros(CHANNELS)),
+            nn.Parameter(torch.zeros(hidden, channels)),
+            nn.Parameter(torch.zeros(channels)),
         )
         self.dropout = Dropout(dropout)
         for each in self.head.parameters():
@@ -41,7 +41,7 @@ class Labels(Informed, Adviser):
     @staticmethod
     def footprint(problem: Problem, width: int) -> Footprint:
         """The evidence is held alone, in its stack and by rows, and so counts as a weight does."""
-        size, hidden = CHANNELS * problem.classes + TRAITS, width + 2 * problem.classes
+        size, hidden = channels_on(problem) * problem.classes + TRAITS, width + 2 * problem.classes
         return Footprint(
             size * hidden + problem.graph.nodes * size * 2 // 5, problem.graph.nodes * (size + 3 * hidden)
         )
@@ -63,7 +63,9 @@ class Labels(Informed, Adviser):
         channels, traits = states[..., :-TRAITS], states[..., -TRAITS:]
         h = self.dropout(self.traits(traits) + affine(channels, self.pairs), relu=True)
         weights = affine(h, self.gate, self.trust)
-        return self.head(h) + (weights[..., None] * channels.unflatten(-1, (CHANNELS, -1))).sum(-2)
+        return self.head(h) + (weights[..., None] * channels.unflatten(-1, (-1, self.problem.classes))).sum(
+            -2
+        )
 
     def groups(self, lr: float) -> list[Group]:
         rest = [self.trust, *self.traits.parameters(), *self.head.parameters()]
