@@ -30,7 +30,7 @@ from eigen_trainer.sweeps.sweep import Search, sweep
 log = logging.getLogger(__name__)
 
 K = 1024
-KEPT = ("metric", "val_mean", "val_std", "test_mean", "test_std", "epochs", "failed")
+KEPT = ("metric", "val_mean", "val_std", "fair_mean", "test_mean", "test_std", "epochs", "failed")
 
 
 @dataclass(frozen=True)

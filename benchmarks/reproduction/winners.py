@@ -29,5 +29,6 @@ def write_presets(records: Iterable[Record]) -> None:
             # The data set chooses the metric, and the store any k that was not searched.
             unsearched = {"metric", "k"} - model_type(cell.model).space.keys()
             settings = {name: x for name, x in record.config["settings"].items() if name not in unsearched}
-            winner = Preset(cell.model, cell.split_protocol, "search", record.command, val, settings)
+            fair = record.result.get("fair_mean")
+            winner = Preset(cell.model, cell.split_protocol, "search", record.command, val, settings, fair)
             presets.save(cell.dataset, winner)

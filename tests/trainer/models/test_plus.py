@@ -19,6 +19,7 @@ from eigen_trainer.fitting.fit import Fit, FitSpec
 from eigen_trainer.fitting.loop import train
 from eigen_trainer.models.base import logits
 from eigen_trainer.models.ppgnn_plus import PlusSettings
+from eigen_trainer.models.shares import cross_fitted
 from eigen_trainer.ops.placement import Placement
 from tests.trainer.oracles import communities, dense_store, renumbered
 
@@ -70,6 +71,27 @@ def test_the_shares_minimise_the_validation_loss_with_its_prior(tmp_path, classe
 
     best = minimize(aim, np.ones(5), bounds=[(0.01, None), *[(0, None)] * 4])
     np.testing.assert_allclose(fit.model.shares, best.x, atol=0.02)
+
+
+def test_held_out_logits_have_the_best_shares_for_the_other_folds():
+    torch.manual_seed(0)
+    y = torch.randint(3, (1, 60))
+    z = torch.randn(1, 3, 3, 60) + torch.nn.functional.one_hot(y).mT
+    found = cross_fitted(torch.ones(3), z, y, [True] * 3)
+    for fold in (0, 4):
+        inside = torch.arange(60) % 5 == fold
+
+        def aim(shares, inside=inside):
+            mixed = torch.tensordot(torch.tensor(shares), z[0].double(), 1).T
+            return (
+                cross_entropy(mixed[~inside], y[0, ~inside], reduction="sum")
+                + np.square(shares - 1 / 3).sum() / 2
+            )
+
+        best = torch.tensor(minimize(aim, np.ones(3)).x).float()
+        torch.testing.assert_close(
+            found[0][:, inside], torch.tensordot(best, z[0], 1)[:, inside], atol=0.02, rtol=0
+        )
 
 
 def test_the_recorded_score_is_that_of_the_kept_model(store, placement):

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -15,6 +16,7 @@ from eigen_trainer.config.presets import Preset
 from eigen_trainer.models import model_type
 from eigen_trainer.sweeps.compare import _plan as real_plan
 from eigen_trainer.sweeps.compare import run as real_run
+from tests.trainer.oracles import communities, dense_store
 
 
 @pytest.fixture
@@ -78,7 +80,8 @@ def test_the_order_is_by_validation_and_a_failure_loses_no_other_model(trainer, 
         result = real_run(store, config, placement, out)
         val = {"mlp": 0.2, "gprgnn": 0.8}[config.model]
         return replace(
-            result, fits=tuple(replace(f, val=val, test={"accuracy": 1 - val}) for f in result.fits)
+            result,
+            fits=tuple(replace(f, val=1 - val, fair=val, test={"accuracy": 1 - val}) for f in result.fits),
         )
 
     monkeypatch.setattr("eigen_trainer.sweeps.compare.run", run)
@@ -86,6 +89,17 @@ def test_the_order_is_by_validation_and_a_failure_loses_no_other_model(trainer, 
     assert [*found] == ["gprgnn", "mlp", "lr"]
     assert found["lr"]["failure"] == "can't allocate memory"
     assert "Every model failed" in trainer(*command, "--models", "lr", fails=True)
+
+
+def test_neither_the_best_of_many_scores_nor_fitted_shares_flatter_the_fair_score(tmp_path):
+    """The labels are noise, so whatever lies above a half is flattery."""
+    graph = communities(80, classes=2, splits=16)
+    graph = replace(graph, labels=np.random.default_rng(0).permutation(graph.labels))
+    store = dense_store(tmp_path / "eig.zarr", graph, 8)
+    by_score, by_loss = (fit(store, model="ppgnn", epochs=30, select=rule) for rule in ("score", "loss"))
+    assert by_score.fair_mean == by_loss.fair_mean == by_loss.val_mean < by_score.val_mean - 0.03
+    vote = fit(store, epochs=10)
+    assert vote.fair_mean < vote.val_mean - 0.03
 
 
 def test_a_failure_names_flags_in_the_table_and_in_the_report(trainer, command):

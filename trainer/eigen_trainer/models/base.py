@@ -179,6 +179,11 @@ class Model(Stackable):
         """The logits that it predicts with, from those that `forward` led to: both (..., n, C)."""
         return own
 
+    def held_out(self, val: Targets) -> tuple[Tensor, Tensor] | None:
+        """If it fits anything to validation labels: its (1, C, m) logits on those nodes, and what they would
+        be had each node had no part in that. Call `eval` first."""
+        return None
+
     def penalty(self) -> Tensor | None:
         """(...): what to add to the loss of the training pass that has just run."""
         return None

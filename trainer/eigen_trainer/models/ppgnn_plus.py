@@ -13,7 +13,6 @@ from typing import Any, ClassVar
 import torch
 from pydantic import NonNegativeInt
 from torch import Tensor, nn
-from torch.nn.functional import one_hot
 
 from eigen_storage.store import Store
 from eigen_trainer.config.settings import (
@@ -27,14 +26,15 @@ from eigen_trainer.config.settings import (
     Select,
 )
 from eigen_trainer.data.features import has_features
-from eigen_trainer.data.metrics import loss, uniform_loss
+from eigen_trainer.data.metrics import Targets, loss, uniform_loss
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.advisers.base import Adviser
 from eigen_trainer.models.advisers.deep import Deep, suggested
 from eigen_trainer.models.advisers.labels import Labels
 from eigen_trainer.models.advisers.shallow import BUMPS, Context, Links
-from eigen_trainer.models.base import Decider, Footprint
+from eigen_trainer.models.base import Decider, Footprint, logits
 from eigen_trainer.models.ppgnn import PPGNN, PPGNNSettings
+from eigen_trainer.models.shares import Ballot, cross_fitted, mixed
 from eigen_trainer.ops.layers import MLP
 from eigen_trainer.ops.optimizers import Group
 
@@ -43,8 +43,6 @@ ALWAYS_SEATED = 3
 """A checkpoint has a share for each of the first so many, even if it is switched off."""
 STEPS = 3
 """For each epoch. They start from the last epoch's shares, which are close."""
-LEAST = 0.01
-"""The filter's share. Without it a vote that does no better than chance would be all zeros."""
 
 
 class PlusSettings(PPGNNSettings):
@@ -76,13 +74,10 @@ class Voting(Decider):
     model: PPGNNPlus
 
     def __post_init__(self) -> None:
-        problem, val, shares = self.model.problem, self.val, self.model.shares
-        self._known = (val.labels >= 0).to(shares.dtype)
-        self._truth = one_hot(val.labels.clamp(min=0), problem.classes).mT.to(shares.dtype)
-        self._abstention = torch.zeros_like(self._truth)
-        seated = shares.new_tensor([True, *(each is not None for each in self.model.seats())])
-        self._even, self._least = seated / seated.sum(), shares.new_tensor([LEAST, *[0] * (len(seated) - 1)])
-        self._smoothing = shares.new_tensor([each.settings.label_smoothing for each in self.model.members])
+        model, labels, classes = self.model, self.val.labels, self.model.problem.classes
+        self._ballot = Ballot(labels, classes, model.seated, model.shares)
+        self._abstention = model.shares.new_zeros(len(labels), classes, labels.shape[1])
+        self._smoothing = model.shares.new_tensor([each.settings.label_smoothing for each in model.members])
 
     def run(self, own: Tensor) -> Tensor:
         """From the filters' logits on validation to those of the vote, both (S, C, m).
@@ -90,9 +85,7 @@ class Voting(Decider):
         Leaves the gradients in the advisers, and the new shares in the model.
         """
         votes, shares = torch.stack([own, *map(self._consult, self.model.seats())], 1), self.model.shares
-        for _ in range(STEPS):
-            shares = self._improved(shares, votes)
-        return _mixed(self.model.shares.copy_(shares), votes)
+        return mixed(shares.copy_(self._ballot.improved(shares, votes, STEPS)), votes)
 
     def _consult(self, adviser: Adviser | None) -> Tensor:
         """(S, C, m), its logits on validation."""
@@ -105,23 +98,6 @@ class Voting(Decider):
         with torch.no_grad():
             adviser.eval()
             return adviser(self.val.rows(adviser.states(features) if adviser.noisy else states)).mT
-
-    def _improved(self, shares: Tensor, votes: Tensor) -> Tensor:
-        """A damped Newton step on Σ cross-entropy + |s − even|²/2, from shares (S, V) and votes (S, V, C, m).
-
-        V times the Hessian's diagonal bounds the Hessian. The floor on a node's part of it keeps the step
-        short where the vote is sure of itself and wrong.
-        """
-        p, known = _mixed(shares, votes).softmax(1)[:, None], self._known[:, None]
-        centred = votes - (p * votes).sum(2, keepdim=True)
-        slopes = -(centred * self._truth[:, None]).sum(2)
-        curvatures = (p * centred.square()).sum(2).maximum(slopes.abs() / 2)
-        slope, curvature = (known * slopes).sum(2) + shares - self._even, (known * curvatures).sum(2)
-        return (shares - slope / (shares.shape[1] * curvature + 1)).maximum(self._least)
-
-
-def _mixed(shares: Tensor, votes: Tensor) -> Tensor:
-    return (shares[:, :, None, None] * votes).sum(1)
 
 
 class PPGNNPlus(PPGNN):
@@ -188,6 +164,19 @@ class PPGNNPlus(PPGNN):
         """The voters after the filter, with None for one that is switched off."""
         present: dict[str, Any] = dict(self.advisers.items())
         return [present.get(name) for name in self.voters[1:]]
+
+    @property
+    def seated(self) -> list[bool]:
+        return [True, *(each is not None for each in self.seats())]
+
+    @torch.no_grad()
+    def held_out(self, val: Targets) -> tuple[Tensor, Tensor]:
+        own = logits(self.problem, [self(self.features)])[0]
+        others = (
+            each(each.states(self.features)) if each else torch.zeros_like(own) for each in self.seats()
+        )
+        votes = torch.stack([val.logits(z[None]) for z in (own, *others)], 1)
+        return mixed(self.shares[None], votes), cross_fitted(self.shares, votes, val.labels, self.seated)
 
     def decide(self, own: Tensor) -> Tensor:
         votes = zip(self.shares[1:], self.seats(), strict=True)

@@ -23,6 +23,9 @@ class FitResult:
     test: dict[str, float]
     """By metric. A metric is absent where it is undefined, as on a split without test nodes."""
     failure: str | None = None
+    fair: float | None = None
+    """The validation score by which models compare: at the epoch of the lowest loss, whichever was kept, and
+    without what fitting shares to those nodes adds. Earlier releases have none."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,11 @@ class RunResult:
         return statistics.fmean(self.val_scores)
 
     @property
+    def fair_mean(self) -> float:
+        scored = (fit for fit in self.fits if fit.val is not None)
+        return statistics.fmean(fit.val or 0 if fit.fair is None else fit.fair for fit in scored)
+
+    @property
     def val_std(self) -> float:
         return statistics.pstdev(self.val_scores)
 
@@ -88,7 +96,7 @@ class RunResult:
 
     def table(self) -> dict[str, Any]:
         """For JSON."""
-        totals = ("val_mean", "val_std", "test_mean", "test_std", "epochs", "failed")
+        totals = ("val_mean", "val_std", "fair_mean", "test_mean", "test_std", "epochs", "failed")
         names = [*totals, *(each.name for each in fields(RunResult))]
         plain = {"out": self.out and str(self.out), "fits": [asdict(fit) for fit in self.fits]}
         return {"format_version": FORMAT_VERSION} | {name: getattr(self, name) for name in names} | plain

@@ -197,8 +197,21 @@ def _score(fit: Fit, best_model: BestModel) -> FitResult:
         return FitResult(spec.split, spec.seed, fit.epochs, fit.best_epoch, None, {}, fit.failure)
     labels, splits = supervision(problem.store)
     test = Targets.of(splits.test[[spec.split]], labels, torch.device("cpu"))
-    z = test.logits(model_logits(problem, best_model(problem, spec))[None])
+    z = test.logits(model_logits(problem, model := best_model(problem, spec))[None])
     suitable = [name for name in METRICS if name != "roc_auc" or problem.classes == 2]
     scores = {name: METRICS[name](z, test.labels).item() for name in suitable}
     defined = {name: score for name, score in scores.items() if math.isfinite(score)}
-    return FitResult(spec.split, spec.seed, fit.epochs, fit.best_epoch, fit.best.val_score, defined)
+    val, fair = fit.best.val_score, _fair_score(fit, model)
+    return FitResult(spec.split, spec.seed, fit.epochs, fit.best_epoch, val, defined, fair=fair)
+
+
+def _fair_score(fit: Fit, model: Model) -> float:
+    """The highest of many noisy scores flatters a model, and so does whatever it fits to the same nodes."""
+    problem, score = fit.problem, min(fit.history, key=lambda epoch: epoch.val_loss).val_score
+    labels, splits = supervision(problem.store)
+    val = Targets.of(splits.val[[fit.spec.split]], labels, problem.placement.device)
+    with on_device(problem):
+        if (both := model.held_out(val)) is None:
+            return score
+        fitted, held_out = (METRICS[fit.settings.metric or "accuracy"](z, val.labels).item() for z in both)
+    return score + held_out - fitted

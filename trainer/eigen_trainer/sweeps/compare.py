@@ -18,7 +18,7 @@ from eigen_trainer.data.stores import with_splits
 from eigen_trainer.fitting.planning import suited
 from eigen_trainer.models import MODELS, model_name, model_type
 from eigen_trainer.runs import folders
-from eigen_trainer.runs.results import RunResult, spread
+from eigen_trainer.runs.results import RunResult, percent, spread
 from eigen_trainer.runs.run import run
 from eigen_trainer.sweeps.resources import Resources
 from eigen_trainer.sweeps.sweep import Search, sweep
@@ -67,13 +67,16 @@ class Comparison:
             return f"{model:<{name}}  {settings:<{origin}}  {rest}"
 
         lines = [
-            f"Models {best.subject}, the best on validation first",
-            line("model", "settings", f"{'val':>14}  {'test':>14}  {'epochs':>8}  {'seconds':>7}"),
+            f"Models {best.subject}, the best fair validation score first",
+            line(
+                "model", "settings", f"{'fair':>6}  {'val':>14}  {'test':>14}  {'epochs':>8}  {'seconds':>7}"
+            ),
         ]
         for entry in self.entries:
             rest = f"failed: {entry.failure}"
             if r := entry.result:
-                rest = f"{spread(r.val_mean, r.val_std):>14}  {spread(r.test_mean, r.test_std):>14}  "
+                rest = f"{percent(r.fair_mean):>6}  {spread(r.val_mean, r.val_std):>14}  "
+                rest += f"{spread(r.test_mean, r.test_std):>14}  "
                 rest += f"{r.epochs:>8,}  {r.train_seconds:>7.1f}"
                 rest += f"  {r.failed} of {len(r.fits)} fits diverged" if r.failed else ""
             lines.append(line(entry.model, entry.settings, rest))
@@ -124,7 +127,7 @@ def compare(
         if all(entry.failure for entry in entries):
             raise InputError(f"Every model failed. For {entries[0].model}: {entries[0].failure}")
         entries += [entry for entry in _earlier(folder) if entry.model not in plans]
-        entries.sort(key=lambda entry: (-entry.result.val_mean if entry.result else 1, entry.model))
+        entries.sort(key=lambda entry: (-entry.result.fair_mean if entry.result else 1, entry.model))
         comparison = Comparison(folder, tuple(entries))
         write_json(folder / folders.RESULT, comparison.table())
         return comparison

@@ -28,6 +28,8 @@ class Preset:
     val: float | None
     """Their mean validation score, if it has been measured."""
     settings: dict[str, Any]
+    fair: float | None = None
+    """The same without flattery, as a run's `fair_mean`. It decides between models."""
 
     def beneath(self, config: Config) -> Config:
         """This model, with these settings wherever `config` has none."""
@@ -51,7 +53,9 @@ def read(name: str) -> list[Preset]:
 def find(name: str, model: str | None, split_protocol: str) -> Preset | None:
     """The best on validation for this model, or among the PP-GNNs. Those chosen on these splits go first."""
     suitable = [p for p in read(name) if (p.model == model if model else p.model.startswith("ppgnn"))]
-    return max(suitable, key=lambda p: (p.split_protocol == split_protocol, p.val or 0), default=None)
+    return max(
+        suitable, key=lambda p: (p.split_protocol == split_protocol, p.fair or p.val or 0), default=None
+    )
 
 
 def choose(name: str, model: str | None, split_protocol: str) -> Preset:
