@@ -31,6 +31,7 @@ class _Plain(Peer):
 
     def __init__(self, model: Model, csr: bool) -> None:
         super().__init__(model.problem.graph, model.settings, csr, "cpu", self.loops)
+        self.x = x if isinstance(x := model.features, Tensor) else x.tensor.to_dense()  # scaled as ours are
         self.build(model)
 
     def build(self, model: Model) -> None:

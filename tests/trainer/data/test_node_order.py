@@ -89,7 +89,9 @@ def test_a_constant_vector_has_no_noise_for_scaling_to_magnify():
 def test_components_are_learned_also_where_the_cut_splits_their_eigenspace(k):
     labels = np.repeat(np.random.default_rng(0).permutation(30) % 3, 10)
     graph = replace(as_graph(copies(nx.path_graph(10), 30)), labels=labels, splits=stratified(labels, 3))
-    assert fit(with_spectrum(graph, k), model="mlp", epochs=60, device="cpu").test_mean > 0.9
+    assert (
+        fit(with_spectrum(graph, k), model="mlp", normalize="none", epochs=60, device="cpu").test_mean > 0.9
+    )
 
 
 def test_values_that_only_round_to_1_keep_their_vectors():

@@ -18,7 +18,7 @@ from eigen_trainer.fitting import loop, replay
 from eigen_trainer.fitting.batch import Batch
 from eigen_trainer.fitting.fit import Fit
 from eigen_trainer.models import MODELS
-from eigen_trainer.models.advisers.labels import Labels
+from eigen_trainer.models.advisers.labels import LabelReader
 from eigen_trainer.ops import sparse
 from eigen_trainer.ops.placement import Placement
 from tests.trainer.fitting.test_fitting import assert_same, mixed_specs, spec, trained
@@ -113,7 +113,7 @@ def test_every_tensor_of_a_step_is_on_the_device_and_none_is_read(small, monkeyp
     monkeypatch.setattr(Placement, "free_bytes", lambda _: 2**40)
     problem = Problem(small, replace(CPU, device=torch.device("meta")), 8)
     monkeypatch.setattr(
-        Labels, "_evidence", torch.empty(2, 40, 2 * channels_on(problem) + TRAITS, device="meta")
+        LabelReader, "_evidence", torch.empty(2, 40, 2 * channels_on(problem) + TRAITS, device="meta")
     )
     plain = {"normalize": "rows"} if MODELS[model].reads_features else {}
     monkeypatch.setattr(torch, "Generator", lambda _, make=torch.Generator: make())

@@ -1,6 +1,7 @@
 """What `ppgnn-plus` adds to the contract: the vote, label smoothing and the scaling of features."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from eigen_trainer.data.scaling import standardised, statistics
 from eigen_trainer.fitting.fit import Fit, FitSpec
 from eigen_trainer.fitting.loop import train
 from eigen_trainer.models.base import logits
-from eigen_trainer.models.ppgnn_plus import PlusSettings
+from eigen_trainer.models.ppgnn_plus import PlusSettings, PPGNNPlus
 from eigen_trainer.models.shares import cross_fitted
 from eigen_trainer.ops.placement import Placement
 from tests.trainer.oracles import communities, dense_store, renumbered
@@ -39,6 +40,22 @@ def trained(store, *settings, placement=CPU):
 def votes(model):
     own = logits(model.problem, [model(model.features)])
     return torch.stack([*own, *(each(each.states(model.features)) for each in model.advisers.values())])
+
+
+@pytest.mark.parametrize(
+    ("nodes", "degree", "features", "expected"),
+    [
+        (2000, 4, 7, (16, 0.3, 0)),
+        (2000, 16, 7, (4, 0.3, 0)),
+        (200, 4, 7, (4, 0.3, 0)),
+        (2000, 4, 100, (4, 0.8, 0.01)),
+    ],
+)
+def test_the_deep_voter_sizes_itself_from_the_data(nodes, degree, features, expected):
+    graph = SimpleNamespace(nodes=nodes, edges=nodes * degree // 2, features=np.empty((nodes, features)))
+    s = PPGNNPlus.completed(SimpleNamespace(graph=graph), PlusSettings())
+    assert (s.layers, s.deep_dropout, s.deep_decay) == expected
+    assert PPGNNPlus.completed(SimpleNamespace(graph=graph), PlusSettings(layers=2)).layers == 2
 
 
 def test_each_voter_learns_from_its_own_loss(store):
@@ -163,7 +180,8 @@ def test_subnormal_edge_weights_give_what_others_do(store, tmp_path):
 def test_other_features_are_scaled_as_those_in_training_and_must_be_the_same_columns(trainer, tmp_path):
     graph = replace(communities(dense=True, features=3), feature_names=("a", "b", "c"))
     then = run(dense_store(tmp_path / "then", graph, 8), splits=[0], epochs=20, out="run").probabilities[0]
-    moved = graph.features + np.float32(50) * (np.arange(graph.nodes) == 0)[:, None]
+    moved = graph.features.copy()
+    moved[0, (graph.labels[0] + 1) % 3] += 50
     dense_store(tmp_path / "now", replace(graph, features=moved, feature_names=("A", "B", "C")), 8)
     trainer("predict", "run", "--store", tmp_path / "now")
     changes = abs(pd.read_csv("predictions.csv").iloc[:, 2:].to_numpy() - then).max(1)

@@ -134,7 +134,8 @@ def test_awkward_labels_and_features_train(trainer, tmp_path):
 def test_without_features_the_eigenvectors_stand_in(trainer, store, tmp_path):
     graph = replace(store.graph, features=None)
     bare = dense_store(tmp_path / "bare", graph, 4)
-    command = ("run", "--epochs", 40, "--device", "cpu", "--k", 3, "--out", "run", "--json", "--store")
+    command = ("run", "--epochs", 40, "--device", "cpu", "--k", 3, "--out", "run", "--json")
+    command += ("--set", "labels=0", "--store")
     result = trainer(*command, bare.path)
     assert result.stderr.count("eigenvectors stand in") == 1
     assert scores(result)["test_mean"] > 0.85
@@ -235,7 +236,7 @@ def test_out_is_never_written_over(trainer, store):
         ("--set init=ones", "one of pagerank, random"),
         ("--set metric=roc_auc", "needs 2 classes"),
         ("--set hidden=100000000000", "One fit needs about"),
-        ("--k 0", "--k"),
+        ("--k -1", "--k"),
         ("--k 25", "holds 24 pairs per end"),
         ("--epochs -1", "--epochs"),
         ("--splits 3", "has splits 0 to 2"),

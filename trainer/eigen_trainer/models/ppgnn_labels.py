@@ -15,7 +15,7 @@ from eigen_storage.store import Store
 from eigen_trainer.config.settings import Count, Epochs, FeaturelessSettings
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.scaling import neighbour_means
-from eigen_trainer.models.advisers.labels import Labels
+from eigen_trainer.models.advisers.labels import LabelReader
 from eigen_trainer.models.base import Footprint, Model
 from eigen_trainer.ops.layers import Features
 from eigen_trainer.ops.optimizers import Group
@@ -44,7 +44,7 @@ class LabelVoter(Model):
 
     def __init__(self, problem: Problem, settings: LabelSettings) -> None:
         super().__init__(problem, settings)
-        self.voter = Labels(problem, settings.labels, settings.dropout, problem.resolved(settings.k))
+        self.voter = LabelReader(problem, settings.labels, settings.dropout, problem.resolved(settings.k))
 
     @classmethod
     def completed(cls, store: Store, settings: LabelSettings) -> LabelSettings:
@@ -55,7 +55,7 @@ class LabelVoter(Model):
 
     @classmethod
     def footprint(cls, problem: Problem, settings: LabelSettings) -> Footprint:
-        return Labels.footprint(problem, settings.labels)
+        return LabelReader.footprint(problem, settings.labels)
 
     def forward(self, features: Features) -> Tensor:
         p, (outside, homophily) = self.voter(self.voter.states(features)).softmax(-1), self._leaning

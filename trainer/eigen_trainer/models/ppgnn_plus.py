@@ -30,7 +30,7 @@ from eigen_trainer.data.metrics import Targets, loss, uniform_loss
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.advisers.base import Adviser
 from eigen_trainer.models.advisers.deep import Deep, suggested
-from eigen_trainer.models.advisers.labels import Labels
+from eigen_trainer.models.advisers.labels import LabelReader
 from eigen_trainer.models.advisers.shallow import BUMPS, Context, Links
 from eigen_trainer.models.base import Decider, Footprint, logits
 from eigen_trainer.models.ppgnn import PPGNN, PPGNNSettings
@@ -126,7 +126,7 @@ class PPGNNPlus(PPGNN):
         if s.deep:
             advisers["deep"] = Deep(problem, s.layers or 1, s.deep, s.deep_dropout or 0)
         if s.labels:
-            advisers["labels"] = Labels(problem, s.labels, s.dropout, problem.resolved(s.k))
+            advisers["labels"] = LabelReader(problem, s.labels, s.dropout, problem.resolved(s.k))
         self.advisers = nn.ModuleDict(advisers)
         self.voters = [name for seat, name in enumerate(VOTERS) if seat < ALWAYS_SEATED or name in advisers]
         present = torch.tensor([name == "filter" or name in advisers for name in self.voters])
@@ -154,7 +154,7 @@ class PPGNNPlus(PPGNN):
         s, (nodes, inputs) = cls.completed(problem.store, settings), problem.x.shape
         depth, labels = (
             (s.layers or 0) * s.deep,
-            Labels.footprint(problem, s.labels) if s.labels else Footprint(),
+            LabelReader.footprint(problem, s.labels) if s.labels else Footprint(),
         )
         weights = (2 * inputs + BUMPS) * s.context + nodes * s.links + 2 * s.deep * (inputs + depth)
         activations = max(nodes * 6 * max(s.context, s.links, depth), labels.activations)
@@ -188,7 +188,7 @@ class PPGNNPlus(PPGNN):
         for name, each in self.advisers.items():
             groups += (
                 each.groups(s.lr)
-                if isinstance(each, Labels)
+                if isinstance(each, LabelReader)
                 else [Group(each.parameters(), s.lr, decays[name])]
             )
         return groups

@@ -11,16 +11,17 @@ from eigen_trainer.ops.layers import Features, Linear, affine, starting_weight
 from eigen_trainer.ops.normalising import Norm
 from eigen_trainer.ops.sparse import Sparse
 
-SPARSE_DEGREE = 16
+SPARSE_DEGREE, WIDE_NODES = 16, 2000
 
 
 def suggested(store: Store) -> tuple[int, float, float]:
     """Layers, dropout and weight decay. Many features are soon learned by heart. With few, the class must
-    come from the surroundings, which a sparse graph takes many layers to reach."""
+    come from the surroundings, which a large sparse graph takes many layers to reach."""
     graph = store.graph
     if graph.features is None or graph.features.shape[1] >= FEWEST_WORDS:
         return 4, 0.8, 0.01
-    return 16 if 2 * graph.edges < SPARSE_DEGREE * graph.nodes else 4, 0.3, 0.0
+    wide = graph.nodes >= WIDE_NODES and 2 * graph.edges < SPARSE_DEGREE * graph.nodes
+    return 16 if wide else 4, 0.3, 0.0
 
 
 class _Layer(nn.Module):

@@ -17,7 +17,7 @@ DECAYS = {"pairs": 150, "gate": 50, "rest": 2}
 """Gaussian priors on the weights, so each is divided by the number of labels."""
 
 
-class Labels(Informed, Adviser):
+class LabelReader(Informed, Adviser):
     """From the channels e_b and the traits t:
 
         h = dropout(ReLU(t W + e W_pairs))        Z = head(h) + Σ_b (trust + h W_gate)_b e_b
