@@ -40,6 +40,10 @@ def pytest_collection_finish():
     gc.freeze()  # or each full collection walks all that torch, pandas and Dask have imported
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton would report leaks
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real graphs, with `pyg/` and `graphs/` in it."""

@@ -101,7 +101,7 @@ def test_held_out_logits_have_the_best_shares_for_the_other_folds():
         def aim(shares, inside=inside):
             mixed = torch.tensordot(torch.tensor(shares), z[0].double(), 1).T
             return (
-                cross_entropy(mixed[~inside], y[0, ~inside], reduction="sum")
+                cross_entropy(mixed[~inside], y[0, ~inside], reduction="sum").item()
                 + np.square(shares - 1 / 3).sum() / 2
             )
 
