@@ -191,3 +191,13 @@ print(simd.LANES)
     environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert done.stdout == "4\n", done.stderr
+
+
+def test_a_nan_stays_in_its_own_fit_where_the_nodes_fill_no_whole_slice():
+    """There are more strips of columns than threads, so a strip takes over another's buffers."""
+    operator = Sparse.of(sp.csr_array(np.ones((5, 5))), Placement.named("cpu"), symmetric=True)
+    fits = 2 * torch.get_num_threads()
+    gamma, z = torch.ones(fits, 3, requires_grad=True), torch.ones(fits, 5, 16)
+    z[0] = torch.nan
+    polynomial([PolynomialTerm(z, gamma, operator)]).square().sum().backward()
+    assert gamma.grad[1:].isfinite().all()

@@ -127,6 +127,9 @@ def _series(  # type: ignore[no-untyped-def]
                     _copy(z, lanes, classes, buffers[0 if probing else OTHER], places, low, high, True)
                     if probing:
                         _copy(probes, lanes, classes, buffers[OTHER], places, low, high, True)
+                        # The rows that pad the last slice may hold a NaN of the strip before.
+                        for row in range(len(places), 0 if part else buffers.shape[1]):
+                            simd.store(buffers[0], row, simd.zeros(buffers))
                 elif j == terms:
                     _copy(
                         out,
