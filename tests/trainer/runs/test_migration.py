@@ -155,3 +155,28 @@ def test_every_setting_is_stored_now_and_a_number_has_one_spelling(trainer):
     assert (config["format_version"], config["settings"].keys()) == (2, Settings.model_fields.keys())
     assert rb"\"consistency\": 0.0" in next(Path("new/checkpoints").iterdir()).read_bytes()
     assert "already holds this run" in trainer(*command, "dropout=0.0").stderr
+
+
+def test_a_host_without_the_folder_joins_the_study(trainer):
+    case = CASES["database"]
+    shutil.rmtree(case["folder"])
+    for _ in range(2):
+        result = trainer(*case["command"].split(), "--out", "elsewhere")
+        assert printed(result.stdout)["fits"] == printed(json.dumps(case["printed"]))["fits"]
+
+
+FORMER = ("--set", "deep=0", "--set", "labels=0")
+SHORT = ("--store", "store", "--epochs", 1, "--splits", 0, "--json")
+
+
+@pytest.mark.parametrize("storage", [(), ("--storage", "sqlite:///study.db")])
+def test_a_sweep_that_asked_for_the_former_defaults_is_not_taken_for_the_default(trainer, storage):
+    command = ("sweep", *SHORT, "--trials", 1, *storage)
+    assert printed(trainer(*command, *FORMER).stdout)["out"] != printed(trainer(*command).stdout)["out"]
+
+
+def test_nor_is_such_a_run(trainer):
+    out = Path(printed(trainer("run", *SHORT, *FORMER).stdout)["out"])
+    assert "differs in its configuration" in trainer("run", *SHORT, "--out", out, fails=True)
+    (out / "result.json").unlink()
+    assert Path(printed(trainer("run", *SHORT).stdout)["out"]) != out

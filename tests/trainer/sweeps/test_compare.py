@@ -10,7 +10,7 @@ import pytest
 
 from eigen_storage.datasets.registry import SOURCES
 from eigen_trainer import fit
-from eigen_trainer.config import presets
+from eigen_trainer.config import migration, presets
 from eigen_trainer.config.choices import configure
 from eigen_trainer.config.presets import Preset
 from eigen_trainer.models import model_type
@@ -59,18 +59,27 @@ def test_without_features_or_eigenpairs_each_model_that_trains_has_one_row(train
     assert tuning or rows(result)[model]["fits"] == alone["fits"]
 
 
-def test_a_model_that_was_begun_without_features_is_not_replaced(trainer, featureless, monkeypatch):
-    command = ("compare", "--store", featureless.path, "--epochs", 2, "--splits", 0, "--models", "ppgnn-plus")
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [("featureless", ("ppgnn-plus",)), ("store", ("ppgnn-plus,gcn-jk", "--set", "layers=3"))],
+)
+def test_a_model_that_was_begun_gets_no_stand_in_and_no_later_setting(
+    trainer, request, monkeypatch, name, more
+):
+    store = request.getfixturevalue(name)
+    command = ("compare", "--store", store.path, "--epochs", 2, "--splits", 0, "--models", *more)
     with monkeypatch.context() as patch:
+        patch.setattr(migration, "MARK", "another_key")
         patch.setattr("eigen_trainer.sweeps.compare._plan", lambda *given: as_it_was(*real_plan(*given)))
         begun = rows(trainer(*command, "--json", "--out", "c"))
     Path("c/result.json").unlink()
     assert rows(trainer(*command, "--json", "--out", "c")) == begun
-    assert [*begun] == ["ppgnn-plus"]
+    assert begun.keys() == set(more[0].split(","))
 
 
 def as_it_was(config, origin):
-    return config.as_it_was(), origin
+    later = {"layers": None} if config.model == "ppgnn-plus" else {}
+    return config.as_it_was().overridden(later), origin
 
 
 def test_the_order_is_by_validation_and_a_failure_loses_no_other_model(trainer, command, monkeypatch):

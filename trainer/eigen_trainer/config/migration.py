@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 VERSION = 1
+MARK = "own_defaults"
+"""In the manifest of a folder, and on a study, that no earlier release began. Whatever former defaults those
+hold were asked for."""
 _LEFT_OUT = {"normalize": "none", "label_smoothing": 0.0, "consistency": 0.0, "knot_penalty": 0.0}
 """That release's defaults, whatever today's are. Only the models with bins had the last."""
 _ALWAYS = {"dropout", "lr", "weight_decay", "lr_decay", "lr_decay_every", "epochs", "k", "metric", "select"}
@@ -20,6 +23,11 @@ _ADDED: dict[str, dict[str, Any]] = {
     "gcn-jk": _PLAIN,
 }
 """The later settings, at the values that make each model what it was."""
+
+
+def gained(model: str) -> set[str]:
+    """Its later settings that other models had before it, so that a comparison could be given them."""
+    return {"layers"} & _ADDED.get(model, {}).keys()
 
 
 def former_defaults(model: str) -> dict[str, Any]:

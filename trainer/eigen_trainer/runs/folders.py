@@ -38,7 +38,8 @@ def claim(folder: Path, *jobs: dict[str, Any]) -> Iterator[Path]:
 
     with locked(folder / _LOCK, refuse):
         _check_ours(folder, jobs)
-        write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **jobs[0]})
+        mark = {} if begun_earlier(folder) else {migration.MARK: True}
+        write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **jobs[0], **mark})
         yield folder
 
 
@@ -55,11 +56,11 @@ def claim_numbered(stem: Path, *jobs: dict[str, Any]) -> Iterator[Path]:
         yield folder
 
 
-def holds(folder: Path, jobs: Sequence[dict[str, Any]]) -> bool:
-    """Whether the folder was made for one of `jobs`."""
+def begun_earlier(folder: Path, jobs: Sequence[dict[str, Any]] = ({},)) -> bool:
+    """Whether an earlier release made the folder, for one of `jobs` or by default for any."""
     with suppress(InputError):
         found = read_table(folder / MANIFEST)
-        return any(job.items() <= found.items() for job in jobs)
+        return migration.MARK not in found and any(job.items() <= found.items() for job in jobs)
     return False
 
 

@@ -50,12 +50,13 @@ def run(store: Store, config: Config, placement: Placement, out: Path | None = N
 
 def as_begun(store: Store, config: Config, placement: Placement, among: Iterable[Path]) -> Config:
     """With the defaults of an earlier release, if the same command began one of these folders under them."""
-    if (former := config.as_it_was()) == config or not (among := list(filter(Path.exists, among))):
+    among = list(filter(folders.begun_earlier, among))
+    if (former := config.as_it_was()) == config or not among:
         return config
     store = with_splits(store, config.split_protocol)
     jobs = folders.jobs_of("run", store, filled(store, former), device=placement.device.type)
     for folder in among:
-        if folders.holds(folder, jobs):
+        if folders.begun_earlier(folder, jobs):
             log.info(f"{folder} keeps the earlier defaults that it was begun with.")
             return former
     return config

@@ -10,7 +10,7 @@ from eigen_storage.console.terminal import with_flags
 from eigen_storage.errors import EigenError, InputError
 from eigen_storage.store import Store
 from eigen_storage.system.files.outputs import write_json
-from eigen_trainer.config import presets
+from eigen_trainer.config import migration, presets
 from eigen_trainer.config.configuration import FORMAT_VERSION, Config, read_table
 from eigen_trainer.config.settings import refuse_unknown
 from eigen_trainer.data.checks import check_k, trainable_splits
@@ -111,7 +111,7 @@ def compare(
     jobs = folders.jobs_of("comparison", store, common, tuning="trials" if trials else preset)
     names = [folders.folder_name(store.graph.name, folders.digest(job)) for job in jobs]
     with folders.claim(out or folders.named(Path("comparisons"), names), *jobs) as folder:
-        entries, plans = [], _with_stand_ins(store, plans, folder)
+        entries, plans = [], _as_trained(store, plans, folder)
         for number, (model, (config, origin)) in enumerate(plans.items(), 1):
             log.info(f"Model {number} of {len(plans)}: {model}")
             try:
@@ -133,12 +133,17 @@ def compare(
         return comparison
 
 
-def _with_stand_ins(store: Store, plans: dict[str, Plan], folder: Path) -> dict[str, Plan]:
-    """Each by the name of the model that trains, unless an earlier release has begun the one asked for."""
+def _as_trained(store: Store, plans: dict[str, Plan], folder: Path) -> dict[str, Plan]:
+    """Each by the name of the model that trains. One that an earlier release has begun has no stand-in, and
+    does not take the common settings that it has gained since."""
     found = {}
     for model, (config, origin) in plans.items():
-        config = config if (folder / model).exists() else suited(store, config)
-        found[config.model] = plans.get(config.model, (config, origin))
+        if folders.begun_earlier(folder / model):
+            kept = {name: x for name, x in config.settings.items() if name not in migration.gained(model)}
+            found[model] = replace(config, settings=kept), origin
+        else:
+            config = suited(store, config)
+            found[config.model] = plans.get(config.model, (config, origin))
     return found
 
 

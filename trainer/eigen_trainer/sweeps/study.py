@@ -18,6 +18,7 @@ from optuna.storages import BaseStorage, RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from eigen_storage.system.files.owners import Owner
+from eigen_trainer.config import migration
 from eigen_trainer.config.configuration import FORMAT_VERSION, Config, check_version
 from eigen_trainer.sweeps.space import Space
 from eigen_trainer.sweeps.trials import TrialOutcome
@@ -37,6 +38,8 @@ class Study:
             storage=storage, study_name=name, direction="maximize", load_if_exists=True
         )
         check_version(self._study.user_attrs.get("format_version", FORMAT_VERSION), f"The study {name}")
+        if not self._study.user_attrs:
+            self._study.set_user_attr(migration.MARK, True)
         self._study.set_user_attr("format_version", FORMAT_VERSION)
         self._held: dict[int, optuna.Trial] = {}
 
@@ -102,6 +105,12 @@ class Study:
     def _id(self, number: int) -> int:
         study = self._storage.get_study_id_from_name(self.name)
         return self._storage.get_trial_id_from_study_id_trial_number(study, number)
+
+
+def begun_earlier(storage: BaseStorage, names: Sequence[str]) -> bool:
+    """Whether an earlier release made a study of one of these names."""
+    found = (study.user_attrs for study in storage.get_all_studies() if study.study_name in names)
+    return any(notes and migration.MARK not in notes for notes in found)
 
 
 @contextmanager

@@ -26,7 +26,7 @@ from eigen_trainer.sweeps import backends
 from eigen_trainer.sweeps.coordinator import coordinate
 from eigen_trainer.sweeps.resources import Resources
 from eigen_trainer.sweeps.space import Space, first_trial, largest_k, search_space
-from eigen_trainer.sweeps.study import Study
+from eigen_trainer.sweeps.study import Study, begun_earlier
 from eigen_trainer.sweeps.workers import start_workers
 
 log = logging.getLogger(__name__)
@@ -88,8 +88,7 @@ def sweep(
     problem = Problem(store, resources.placement(), largest_k(store, config, space))
     device = problem.placement.device.type
     jobs, names = _identity(store, config, space, search)
-    parts = {f"-split-{s}": replace(config, splits=[s]) for s in config.splits or () if search.per_split}
-    parts = parts or {"": config}
+    parts = _parts(config, search)
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with ExitStack() as stack:
@@ -129,17 +128,28 @@ def _identity(store: Store, config: Config, space: Space, search: Search) -> tup
     return jobs, [folders.folder_name(store.graph.name, config.model, folders.digest(job)) for job in jobs]
 
 
+def _parts(config: Config, search: Search) -> dict[str, Config]:
+    """Each study's configuration, by the end of its name."""
+    parts = {f"-split-{s}": replace(config, splits=[s]) for s in config.splits or () if search.per_split}
+    return parts or {"": config}
+
+
 def _as_begun(store: Store, config: Config, search: Search, out: Path | None) -> Config:
-    """With the defaults of an earlier release, if the same command began its folder under them."""
+    """With the defaults of an earlier release, if the same command began its folder or study under them."""
     if (former := config.as_it_was(search.space or ())) == config:
         return config
     with suppress(InputError):  # that release would have refused the command
-        jobs, names = _identity(
-            store, filled(store, former), search_space(store, former, search.space), search
-        )
-        if folders.holds(folder := out or folders.named(SWEEPS, names), jobs):
+        space, whole = search_space(store, former, search.space), filled(store, former)
+        fit_specs(store, whole)
+        jobs, names = _identity(store, whole, space, search)
+        if folders.begun_earlier(folder := out or folders.named(SWEEPS, names), jobs):
             log.info(f"{folder} keeps the earlier defaults that it was begun with.")
             return former
+        if search.database:
+            with backends.database(search.database) as database:
+                if begun_earlier(database, [name + end for name in names for end in _parts(whole, search)]):
+                    log.info("The study keeps the earlier defaults that it was begun with.")
+                    return former
     return config
 
 
