@@ -1,5 +1,7 @@
 """The label voter: what may reach a prediction, and what may not. All graphs here are synthetic."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import networkx as nx
@@ -129,3 +131,24 @@ def test_without_features_it_is_the_default_and_any_basis_predicts_alike(trainer
         trainer("predict", "run", "--store", tmp_path / name, "--out", f"{name}.csv")
     pd.testing.assert_frame_equal(pd.read_csv("one.csv"), pd.read_csv("other.csv"), atol=1e-4)
     assert fit(store, epochs=1, labels=0).model == "ppgnn-plus"
+
+
+def test_evidence_is_shared_but_kept_neither_for_every_k_nor_in_short_memory(monkeypatch):
+    problem, y = Problem(stored(), CPU, 40), (known(GRAPH)[:, None] == torch.arange(3)).float()
+    found = [weakref.ref(evidence(problem, k, y)) for k in (10, 20, 30)]
+    assert [each() is not None for each in found] == [False, True, True]
+    assert evidence(problem, 20, y) is found[1]()
+    monkeypatch.setattr(Placement, "free_bytes", lambda _: 6 * found[1]().nbytes)
+    other = weakref.ref(evidence(problem, 20, y.flip(0)))
+    assert other() is None
+
+
+def test_a_problem_is_freed_without_a_garbage_collection():
+    problem = Problem(stored(), CPU, 40)
+    evidence(problem, 40, (known(GRAPH)[:, None] == torch.arange(3)).float())
+    gc.disable()
+    try:
+        watched, problem = weakref.ref(problem), None
+        assert watched() is None
+    finally:
+        gc.enable()

@@ -51,13 +51,10 @@ class LabelReader(Informed, Adviser):
 
     @cached_property
     def _evidence(self) -> Tensor:
-        """Fits on one split share the work."""
-        kept, own = self.problem.once(_kept), []
-        for each in self.members:
-            if (key := (each._k, each.known.numpy(force=True).tobytes())) not in kept:
-                kept[key] = evidence(self.problem, each._k, each.one_hot())
-            own.append(kept[key])
-        return (torch.stack(own) if len(own) > 1 else own[0]).view(*self.known.shape, -1)
+        if not self._members:
+            return evidence(self.problem, self._k, self.one_hot())
+        own = [each._evidence for each in self.members]
+        return torch.stack(own) if len(own) > 1 else own[0][None]
 
     def forward(self, states: Tensor) -> Tensor:
         channels, traits = states[..., :-TRAITS], states[..., -TRAITS:]
@@ -71,7 +68,3 @@ class LabelReader(Informed, Adviser):
         rest = [self.trust, *self.traits.parameters(), *self.head.parameters()]
         weights = {"pairs": [self.pairs], "gate": [self.gate], "rest": rest}
         return [Group(weights[name], lr, decay / max(1, self.count)) for name, decay in DECAYS.items()]
-
-
-def _kept(problem: Problem) -> dict[tuple[int, bytes], Tensor]:
-    return {}
