@@ -3,6 +3,7 @@
 import gc
 import weakref
 from dataclasses import replace
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -22,6 +23,8 @@ from eigen_trainer.data.stores import as_store
 from eigen_trainer.fitting.fit import FitSpec
 from eigen_trainer.models import MODELS
 from eigen_trainer.ops.placement import Placement
+from eigen_trainer.reports.findings import Findings
+from eigen_trainer.runs.trained import Trained
 from tests.trainer.equations import shaken
 from tests.trainer.oracles import communities, dense_spectrum, dense_store, renumbered
 
@@ -152,3 +155,13 @@ def test_a_problem_is_freed_without_a_garbage_collection():
         assert watched() is None
     finally:
         gc.enable()
+
+
+def test_k_0_is_left_out_of_a_report_and_refused_in_a_space_for_a_model_of_bins_alone(trainer, store):
+    options = ("--store", store.path, "--model", "ppgnn-low", "--splits", 0, "--epochs", 1)
+    trainer("run", *options, "--out", "run")
+    findings = Findings(Trained.read(Path("run")), store, CPU)
+    assert findings.retrained([0, 4]).ks == [4, 24]
+    Path("space.json").write_text('{"k": [0, 4]}')
+    assert "nothing but its bins" in trainer("sweep", *options, "--space", "space.json", fails=True)
+    assert not Path("sweeps").exists()

@@ -125,6 +125,8 @@ class Model(Stackable):
     """What `trainer sweep` searches, written as in a --space file."""
     spectral: ClassVar[bool] = False
     """Whether it uses the store's eigenpairs."""
+    needs_pairs: ClassVar[bool] = False
+    """Whether it has nothing to train without them."""
     reads_features: ClassVar[bool] = True
     ends_in_filter: ClassVar[bool] = False
     """Whether `forward` returns a `Filtered`."""

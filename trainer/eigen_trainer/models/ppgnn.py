@@ -90,7 +90,7 @@ class PPGNN(Model):
 
     @classmethod
     def completed(cls, store: Store, settings: BinSettings) -> BinSettings:
-        if settings.k == 0 and not isinstance(settings, GPRBinSettings):
+        if settings.k == 0 and cls.needs_pairs:
             raise InputError("This model is nothing but its bins, so `k=0` would leave nothing to train.")
         return settings
 
@@ -127,10 +127,12 @@ class PPGNN(Model):
 
 class Low(PPGNN):
     settings_type, space, sides = BinSettings, COMMON_SPACE | BINS_SPACE, ("top",)
+    needs_pairs = True
 
 
 class High(PPGNN):
     settings_type, space, sides = BinSettings, COMMON_SPACE | BINS_SPACE, ("bottom",)
+    needs_pairs = True
 
 
 class GPRLow(PPGNN):

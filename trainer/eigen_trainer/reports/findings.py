@@ -1,5 +1,6 @@
 """What a run's trained models show when they are put to its graph again."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,8 @@ from eigen_trainer.runs.predict import model_logits
 from eigen_trainer.runs.results import FitResult
 from eigen_trainer.runs.run import prepare, run_in_memory
 from eigen_trainer.runs.trained import Trained
+
+log = logging.getLogger(__name__)
 
 MOST_CLASSES = 40
 """Of a confusion matrix."""
@@ -130,8 +133,13 @@ class Findings:
         problem, config = self._problem, self._trained.config
         results = {} if config.per_split else {problem.k: self._trained.result}
         for k in set(ks) - results.keys():
+            if k == 0 and self._best.needs_pairs:
+                log.info(f"{self.name} is nothing but its bins, so k=0 is left out.")
+                continue
             again = prepare(problem.store, config.overridden({"k": k}), problem.placement)
             results[k] = run_in_memory(*again).result
+        if not results:
+            return None
         scores = [(results[k].val_mean, results[k].test_mean) for k in sorted(results)]
         return AgainstK(sorted(results), np.array(scores, float))
 

@@ -13,9 +13,10 @@ from optuna.distributions import (
 from eigen_storage.errors import InputError
 from eigen_storage.store import Store
 from eigen_trainer.config.configuration import Config
-from eigen_trainer.config.settings import Settings, refuse_unknown
+from eigen_trainer.config.settings import refuse_unknown
 from eigen_trainer.data.checks import check_k, holds
 from eigen_trainer.models import model_type
+from eigen_trainer.models.base import Model
 
 Space = dict[str, BaseDistribution]
 
@@ -32,7 +33,7 @@ def search_space(store: Store, config: Config, table: Mapping[str, Any] | None) 
     searchable = model.settings_type.model_fields.keys() - barred
     refuse_unknown("setting to search named", table, searchable)
     space = {
-        name: _distribution(store, model.settings_type, name, entry)
+        name: _distribution(store, model, name, entry)
         for name, entry in table.items()
         if name not in config.settings
     }
@@ -64,15 +65,15 @@ def largest_k(store: Store, config: Config, space: Space) -> int:
     return config.settings["k"] or 0
 
 
-def _distribution(store: Store, settings: type[Settings], name: str, entry: Any) -> BaseDistribution:
-    listed = isinstance(entry, list) and entry
+def _distribution(store: Store, model: type[Model], name: str, entry: Any) -> BaseDistribution:
+    settings, listed = model.settings_type, isinstance(entry, list) and entry
     if not listed and not (isinstance(entry, dict) and {"low", "high"} == entry.keys() - {"log", "step"}):
         raise InputError(
             f"The space for {name} must be a list of choices, or a table with low, high and "
             f"perhaps log or step, not {entry!r}."
         )
     for value in entry if listed else (entry["low"], entry["high"]):
-        settings.parse({name: value})
+        model.completed(store, settings.parse({name: value}))
         if name == "k" and value:
             check_k(store, value)
     if listed:
