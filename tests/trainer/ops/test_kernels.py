@@ -38,7 +38,7 @@ def on_both_paths(compute):
     st.lists(st.tuples(st.integers(1, 140), st.sampled_from([0, 0.4])), min_size=1, max_size=3),
     st.integers(1, 40),
     st.sampled_from(["sparse", "shared", "own"]),
-    st.sampled_from(["mlp", "linear", "head"]),
+    st.sampled_from(["mlp", "linear", "head", "activated"]),
     st.booleans(),
 )
 def test_the_fused_layers_are_the_plain_ones(seed, nodes, inputs, fits, classes, features, kind, training):
@@ -47,7 +47,9 @@ def test_the_fused_layers_are_the_plain_ones(seed, nodes, inputs, fits, classes,
     def member(hidden, rate):
         if kind == "mlp":
             return MLP(inputs, hidden, classes, rate)
-        return Linear(inputs, classes, rate, relu=kind == "head")
+        layer = Linear(inputs, classes, rate, relu=kind == "head")
+        layer.after = Dropout(rate)
+        return layer
 
     def compute():
         torch.manual_seed(seed)
@@ -57,7 +59,7 @@ def test_the_fused_layers_are_the_plain_ones(seed, nodes, inputs, fits, classes,
             x = torch.randn(nodes, inputs)
         elif features == "own":
             learned.append(x := torch.randn(len(fits), nodes, inputs, requires_grad=True))
-        out = layers(x)
+        out = layers.activated(x, layers.after) if kind == "activated" else layers(x)
         return [out, *torch.autograd.grad(out, learned, torch.randn(out.shape))]
 
     torch.testing.assert_close(*on_both_paths(compute), atol=1e-4, rtol=1e-5)

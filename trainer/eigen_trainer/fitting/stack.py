@@ -10,7 +10,7 @@ from torch import Tensor
 from eigen_trainer.data.metrics import Targets, disagreement, loss, uniform_loss
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.fitting.fit import Fit
-from eigen_trainer.models.base import logits, relative_logits
+from eigen_trainer.models.base import Filtered, logits, relative_logits
 from eigen_trainer.ops.filters.basis import WantedRows
 from eigen_trainer.ops.optimizers import Optimizer
 from eigen_trainer.ops.stacking import joined, stacked
@@ -28,7 +28,7 @@ class Stack:
         self._model = model = stacked(models) if models[0].stacks else models[0]
         self._optimizer = Optimizer(model.groups(), [f.slots for f in fits], [f.schedule for f in fits])
         self._decider = model.decider(model, train, val)
-        self._kept = []
+        self._modules, self._kept = [vars(each) for each in model.modules()], []
         for name, weight in model.state_dict().items():
             best = joined([fit.best_weights[name] for fit in fits])
             self._kept.append((weight.view_as(best), best))
@@ -53,10 +53,10 @@ class Stack:
         self._optimizer.zero_grad()
         with nullcontext() if model.stacks else self._fits[0].stream.active():
             # Training may update buffers such as running means, so it goes first: what is scored is kept.
-            outputs, penalty = [model.train()(model.features)], model.penalty()
+            outputs, penalty = [self._forward(training=True)], model.penalty()
             if self._twice:
                 with torch.no_grad():
-                    outputs.append(model.eval()(model.features))
+                    outputs.append(self._forward(training=False))
         z = self._finish(self._problem, outputs, self._rows)
         noisy, clean = z[:count], z.detach()[-count:]
         log_p, labels = self._train.log_probabilities(noisy), self._train.labels
@@ -80,6 +80,15 @@ class Stack:
             for now, best in self._kept:
                 torch.where(improved.view(-1, *[1] * (best.dim() - 1)), now, best, out=best)
         self._optimizer.step()
+
+    def _forward(self, training: bool) -> Tensor | Filtered:
+        """`Module.train` is slow beside a small fit's epoch, and our own layers only read the flag."""
+        if self._model.stacks:
+            for attributes in self._modules:
+                attributes["training"] = training
+        else:
+            self._model.train(training)
+        return self._model(self._model.features)
 
     def _column(self, values: list[float]) -> Tensor | None:
         """A term of the loss that no fit wants is not worked out."""

@@ -103,7 +103,7 @@ class ClenshawGCN(Model):
         return Footprint(weights, copies + (2 * layers + 8) * problem.graph.nodes * settings.hidden)
 
     def forward(self, features: Features) -> Tensor:
-        start = self.dropout(self.first(features), relu=True)
+        start = self.first.activated(features, self.dropout)
         graph = self.problem.graph
         if 2 * graph.edges < CROWDED * graph.nodes:
             return self.head(self.layers(start, self.problem.operator("gcn")))

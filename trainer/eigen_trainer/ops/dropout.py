@@ -57,14 +57,12 @@ class Dropout(Stackable):
 
     def compiled(self, rows: int, columns: int, times: int = 1) -> Noise:
         """The next masks as the kernels take them, for matrices of that size: all fits', so many times."""
+        shape = times, len(self.members)
         masks = Noise.open(times * len(self.members), *_host_marks(rows, columns))
         if self.active:
-            key, (keys, thresholds, scales) = (
-                self.key.numpy(),
-                (m.reshape(times, len(self.members)) for m in masks[:3]),
-            )
-            thresholds[:], scales[:] = self.threshold.numpy(), self.scale.numpy()
-            for each in keys:
+            key, threshold, scale = kernels.arrays(self.key, self.threshold, self.scale)
+            masks.thresholds.reshape(shape)[:], masks.scales.reshape(shape)[:] = threshold, scale
+            for each in masks.keys.reshape(shape):
                 each[:] = np.multiply(key, MULTIPLIER, out=key)
         return masks
 

@@ -60,6 +60,10 @@ class Linear(nn.Module):
             return _fused(x, [self])
         return affine(dropped(x, self.dropout, self.relu), self.weight, self.bias)
 
+    def activated(self, x: Features, dropout: Dropout) -> Tensor:
+        """Followed by a ReLU and `dropout`."""
+        return _fused(x, [self], dropout) if _compiled(x, self) else dropout(self(x), relu=True)
+
 
 class MLP(Stackable):
     """Dropout, linear, ReLU, dropout, linear."""
@@ -74,7 +78,9 @@ class MLP(Stackable):
 
     def forward(self, x: Features) -> Tensor:
         if _compiled(x, self.first):
-            return _fused(x, [self.first, self.second], [each.hidden for each in self.members])
+            return _fused(
+                x, [self.first, self.second], self.second.dropout, [each.hidden for each in self.members]
+            )
         return self.second(self.first(x))
 
 
@@ -90,10 +96,13 @@ def _compiled(x: Features, layer: Linear) -> bool:
     return (x.dim() == layer.weight.dim() or (x.dim() == 2 and not x.requires_grad)) and kernels.serves(x)
 
 
-def _fused(x: Features, layers: list[Linear], sizes: list[int] | None = None) -> Tensor:
-    first, (nodes, _) = layers[0], x.shape[-2:]
-    shapes = [(1, len(x.values)) if isinstance(x, Sparse) else x.shape[-2:], (nodes, first.weight.shape[-1])]
-    masks = [layer.dropout.compiled(*shape) for layer, shape in zip(layers, shapes, strict=False)]
+def _fused(
+    x: Features, layers: list[Linear], after: Dropout | None = None, sizes: list[int] | None = None
+) -> Tensor:
+    """With `after`, a ReLU and that dropout follow the first layer."""
+    first = layers[0]
+    masks = [first.dropout.compiled(*((1, len(x.values)) if isinstance(x, Sparse) else x.shape[-2:]))]
+    masks += [after.compiled(x.shape[-2], first.weight.shape[-1])] if after else []
     weights = [each for layer in layers for each in (layer.weight, layer.bias)]
     own, memory = (x.arrays, x.memory) if isinstance(x, Sparse) else (x, Recycler())
     network = perceptron.Network(masks, first.relu, sizes, torch.is_grad_enabled(), memory)

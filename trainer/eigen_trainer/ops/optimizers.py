@@ -6,8 +6,10 @@ All that changes is on the device and changes in place, as a CUDA graph needs.
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -84,21 +86,24 @@ class Optimizer:
         first, second = 1 - self._betas ** self._steps.add_(1)
         root = second.sqrt()  # Adam's corrections for the moments' bias go into its rate and its ε
         rates, floors = (lrs * (root / first)).to(dtype), (EPSILON * root).to(dtype)
-        by_adam, compiled = [], kernels.serves(self.weights[0])
-        for at, (taught, (weight, *state), rate) in enumerate(
-            zip(self.weights, self._states, rates, strict=True)
-        ):
+        by_adam, on_host = [], kernels.arrays(rates, floors) if kernels.serves(rates) else None
+        for at, (taught, (weight, *state)) in enumerate(zip(self.weights, self._states, strict=True)):
             if taught.grad is None:
                 continue
-            own = (weight, taught.grad.reshape(fits, -1), *state)
+            grad = taught.grad.reshape(fits, -1)
             if len(state) == 1:
-                _sgd(own, lrs[at].to(dtype), self._decays[at], self._momenta[at])
-            elif compiled:
-                adam.step(*kernels.arrays(*own, rate, self._decays[at], floors))
+                _sgd((weight, grad, *state), lrs[at].to(dtype), self._decays[at], self._momenta[at])
+            elif on_host:
+                adam.step(*kernels.arrays(grad), *self._arrays[at], on_host[0][at], on_host[1])
             else:
-                by_adam.append((*own, rate, self._decays[at]))
+                by_adam.append((weight, grad, *state, rates[at], self._decays[at]))
         if by_adam:
             _adam(by_adam, floors)
+
+    @cached_property
+    def _arrays(self) -> list[tuple[np.ndarray, ...]]:
+        """Each weight's states and decays, as the CPU's kernel takes them."""
+        return [kernels.arrays(*own, decays) for own, decays in zip(self._states, self._decays, strict=True)]
 
     def zero_grad(self) -> None:
         for weight in self.weights:

@@ -41,7 +41,7 @@ class FAGCN(Model):
         return Footprint(0, 2 * (graph.edges + graph.nodes) * (settings.layers + 4) * (settings.hidden + 6))
 
     def forward(self, features: Features) -> Tensor:
-        h = start = self.dropout(self.first(features), relu=True)
+        h = start = self.first.activated(features, self.dropout)
         for conv in self.convs:
             h = conv(h, start, *self.problem.once(edge_list, "sym"))
         return self.head(h)

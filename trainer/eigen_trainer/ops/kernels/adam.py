@@ -10,7 +10,7 @@ BLOCK = 4096
 
 
 @parallel_kernel
-def step(weights, grads, means, squares, rates, decays, floors):  # type: ignore[no-untyped-def]
+def step(grads, weights, means, squares, decays, rates, floors):  # type: ignore[no-untyped-def]
     """The first four are (S, size), and the others (S, 1)."""
     (fits, size), first, second = weights.shape, np.float32(1 - BETAS[0]), np.float32(1 - BETAS[1])
     blocks = -(-size // BLOCK)
