@@ -69,6 +69,21 @@ def unit_rows(x: FeatureMatrix, p: int) -> FeatureMatrix:
     return x
 
 
+def unitless(adjacency: sp.csr_array) -> sp.csr_array:
+    """With a mean weight of 1, so that the weights' unit has no say."""
+    a = adjacency.astype(np.float64)
+    if a.nnz:
+        a.data /= a.data.max()
+        a.data /= a.data.mean()
+    return a
+
+
+def hub_weighted(adjacency: sp.csr_array, power: float) -> sp.csr_array:
+    """A D^power with rows of length 1, where D counts neighbours."""
+    hubs = sp.diags_array(np.diff(adjacency.indptr) ** float(power))
+    return unit_rows(unit_rows(adjacency, 1) @ hubs, 2)
+
+
 def neighbour_means(problem: Problem) -> Sparse:
     """D⁻¹A."""
     return Sparse.of(unit_rows(problem.graph.adjacency, 1), problem.placement)

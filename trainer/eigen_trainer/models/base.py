@@ -125,8 +125,6 @@ class Model(Stackable):
     """What `trainer sweep` searches, written as in a --space file."""
     spectral: ClassVar[bool] = False
     """Whether it uses the store's eigenpairs."""
-    needs_pairs: ClassVar[bool] = False
-    """Whether it has nothing to train without them."""
     reads_features: ClassVar[bool] = True
     ends_in_filter: ClassVar[bool] = False
     """Whether `forward` returns a `Filtered`."""
@@ -152,6 +150,11 @@ class Model(Stackable):
     def completed(cls, store: Store, settings: Any) -> Settings:
         """With the settings filled in whose defaults follow from the data."""
         return settings
+
+    @classmethod
+    def need_of_pairs(cls, store: Store) -> str | None:
+        """Why `k=0` cannot take the eigenpairs out of it, if so."""
+        return None
 
     @classmethod
     def stand_in(cls, store: Store, settings: Mapping[str, Any]) -> str | None:

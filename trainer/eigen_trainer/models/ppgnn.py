@@ -18,6 +18,7 @@ from eigen_storage.errors import InputError
 from eigen_storage.records.spectrum import SIDES, Side
 from eigen_storage.store import Store
 from eigen_trainer.config.settings import Depth, Fraction, LinearSettings, NonNegative, Order, Rate
+from eigen_trainer.data.features import has_features
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.models.base import COMMON_SPACE, LINEAR_SPACE, Filtered, Model, Response
 from eigen_trainer.models.piecewise import Pieces
@@ -90,9 +91,15 @@ class PPGNN(Model):
 
     @classmethod
     def completed(cls, store: Store, settings: BinSettings) -> BinSettings:
-        if settings.k == 0 and cls.needs_pairs:
-            raise InputError("This model is nothing but its bins, so `k=0` would leave nothing to train.")
+        if settings.k == 0 and (reason := cls.need_of_pairs(store)):
+            raise InputError(f"This model {reason}, so it cannot train with `k=0`.")
         return settings
+
+    @classmethod
+    def need_of_pairs(cls, store: Store) -> str | None:
+        if not issubclass(cls.settings_type, GPRBinSettings):
+            return "is nothing but its bins"
+        return None if has_features(store) else "takes eigenvectors in place of the store's missing features"
 
     def _layers(self) -> nn.Module:
         s = self.settings
@@ -127,12 +134,10 @@ class PPGNN(Model):
 
 class Low(PPGNN):
     settings_type, space, sides = BinSettings, COMMON_SPACE | BINS_SPACE, ("top",)
-    needs_pairs = True
 
 
 class High(PPGNN):
     settings_type, space, sides = BinSettings, COMMON_SPACE | BINS_SPACE, ("bottom",)
-    needs_pairs = True
 
 
 class GPRLow(PPGNN):

@@ -138,6 +138,7 @@ class PPGNNPlus(PPGNN):
 
     @classmethod
     def completed(cls, store: Store, settings: Any) -> PlusSettings:
+        super().completed(store, settings)
         sizes = (
             zip(("layers", "deep_dropout", "deep_decay"), suggested(store), strict=True)
             if settings.deep

@@ -133,8 +133,8 @@ class Findings:
         problem, config = self._problem, self._trained.config
         results = {} if config.per_split else {problem.k: self._trained.result}
         for k in set(ks) - results.keys():
-            if k == 0 and self._best.needs_pairs:
-                log.info(f"{self.name} is nothing but its bins, so k=0 is left out.")
+            if k == 0 and (reason := self._best.need_of_pairs(problem.store)):
+                log.info(f"{self.name} {reason}, so k=0 is left out.")
                 continue
             again = prepare(problem.store, config.overridden({"k": k}), problem.placement)
             results[k] = run_in_memory(*again).result

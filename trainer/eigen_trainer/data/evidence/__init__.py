@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from eigen_trainer.data.evidence.hops import HopCounts
-from eigen_trainer.data.evidence.kernels import KernelRidge
+from eigen_trainer.data.evidence.kernels import NeighbourKernel, SpectralKernels
 from eigen_trainer.data.evidence.ridge import Ridge
 from eigen_trainer.data.evidence.spectral import BandSums
 from eigen_trainer.data.problem import Problem
 
-WITNESSES = (HopCounts, BandSums, BandSums, Ridge, KernelRidge)
+WITNESSES = (HopCounts, BandSums, BandSums, Ridge, SpectralKernels, NeighbourKernel)
 TRAITS = sum(each.traits for each in WITNESSES)
 KEPT_KS = 2
 """As many as the models' own sweeps try. A user's may bring a new k with every trial."""
@@ -41,11 +41,9 @@ class _Hearing:
 
     def __init__(self, problem: Problem, k: int) -> None:
         top, bottom = problem.bands(k)
-        bands, kernels = (
-            (BandSums(problem, top), BandSums(problem, bottom)),
-            KernelRidge(problem, top, bottom),
-        )
-        self._witnesses = [HopCounts(problem), *bands, Ridge(problem, top), kernels]
+        bands = BandSums(problem, top), BandSums(problem, bottom)
+        kernels = SpectralKernels(problem, top, bottom), NeighbourKernel(problem)
+        self._witnesses = [HopCounts(problem), *bands, Ridge(problem, top), *kernels]
         self._placement, self._said = problem.placement, dict[bytes, Tensor]()
 
     @torch.no_grad()

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from eigen_trainer.data.evidence.source import Witness, roots
 from eigen_trainer.data.problem import Problem
-from eigen_trainer.data.scaling import bumps
+from eigen_trainer.data.scaling import bumps, unitless
 from eigen_trainer.ops.sparse import Sparse
 
 BUMPS = 8
@@ -22,10 +22,7 @@ class HopCounts(Witness):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        a = problem.graph.adjacency.astype(np.float64)
-        if a.nnz:  # the weights' unit has no say
-            a.data /= a.data.max()
-            a.data /= a.data.mean()
+        a = unitless(problem.graph.adjacency)
         self._a, self._squares = (Sparse.of(each, problem.placement, True) for each in (a, a.power(2)))
         degrees = a.sum(axis=1)
         self._inverse = self.placed(1 / np.maximum(degrees, 1))[:, None]

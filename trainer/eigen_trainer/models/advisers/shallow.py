@@ -1,12 +1,11 @@
 """The advisers that look one hop away."""
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
 from eigen_trainer.data.problem import Problem
-from eigen_trainer.data.scaling import bumps, neighbour_means, unit_rows
+from eigen_trainer.data.scaling import bumps, hub_weighted, neighbour_means
 from eigen_trainer.models.advisers.base import Adviser
 from eigen_trainer.ops.layers import Features, Linear, affine, starting_weight
 from eigen_trainer.ops.sparse import Sparse
@@ -58,17 +57,10 @@ class Links(_Shallow):
 
 
 def _hub_weighted(problem: Problem, power: float) -> Sparse:
-    weighted = unit_rows(problem.graph.adjacency, 1) @ sp.diags_array(_neighbours(problem) ** power)
-    return Sparse.of(unit_rows(weighted, 2), problem.placement)
+    return Sparse.of(hub_weighted(problem.graph.adjacency, power), problem.placement)
 
 
 def _degree_bumps(problem: Problem) -> Tensor:
     """R, (n, BUMPS): Gaussians of log(1 + degree), evenly spaced up to the largest."""
-    place = problem.placement
-    return torch.as_tensor(
-        bumps(np.log1p(_neighbours(problem)), BUMPS), dtype=place.dtype, device=place.device
-    )
-
-
-def _neighbours(problem: Problem) -> np.ndarray:
-    return np.diff(problem.graph.adjacency.indptr).astype(float)
+    place, logs = problem.placement, np.log1p(np.diff(problem.graph.adjacency.indptr))
+    return torch.as_tensor(bumps(logs, BUMPS), dtype=place.dtype, device=place.device)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from eigen_trainer.config.settings import BaselineSettings
 from eigen_trainer.data.problem import Problem
+from eigen_trainer.data.scaling import unitless
 from eigen_trainer.models.base import Footprint, Model
 from eigen_trainer.ops.layers import Features, Linear, starting_weight
 from eigen_trainer.ops.normalising import Norm
@@ -37,4 +38,4 @@ class LINKX(Model):
 
 
 def _adjacency(problem: Problem) -> Sparse:
-    return Sparse.of(problem.graph.adjacency, problem.placement, symmetric=True)
+    return Sparse.of(unitless(problem.graph.adjacency), problem.placement, symmetric=True)
