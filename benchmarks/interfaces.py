@@ -135,6 +135,11 @@ def read_store(path: Path) -> object:
     return store.graph, [end.vectors[:, :] for end in store.spectrum.ends.values()]
 
 
+def random_rows(case: TimedCall) -> Callable[[], object]:
+    vectors = eigen_service.open_store(case.store).spectrum.top.vectors
+    return partial(vectors.__getitem__, np.random.default_rng(0).integers(case.graph.nodes, size=1024))
+
+
 COMPUTE = "eigen-service compute --k {k} --out {new}"
 ENTRIES: dict[str, Entry] = {
     "eigen-service --help": command("eigen-service --help"),
@@ -164,6 +169,7 @@ ENTRIES: dict[str, Entry] = {
     ),
     "open_store": call(lambda case: partial(eigen_service.open_store, case.store)),
     "open_store, and reading all": call(lambda case: partial(read_store, case.store)),
+    "vectors[1,024 random rows]": call(random_rows),
     f"transform, k={ENCODINGS}": transform(
         lambda case: eigen_service.AddLaplacianEigenvectorPE(ENCODINGS, cache=False)
     ),

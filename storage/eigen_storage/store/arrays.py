@@ -7,6 +7,7 @@ import copy
 import json
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from numpy.typing import DTypeLike
 
 from eigen_storage.store.chunks import Grid, Region
 from eigen_storage.store.files import CheckedFiles
+from eigen_storage.store.indexing import select
 from eigen_storage.store.manifest import METADATA
 
 
@@ -58,10 +60,14 @@ class StoredArray:
 class MappedVectors(StoredArray, NDArrayOperatorsMixin):
     """An end's (n, k) eigenvectors, left on disk. Each file is checked when it is first used.
 
-    It acts as a read-only array. Slices and rows read only their files, and all else a copy of the whole.
+    It acts as a read-only array. An index reads only what it reaches, and all else a copy of the whole.
     """
 
     ndim = 2
+
+    def __init__(self, files: CheckedFiles, name: str) -> None:
+        super().__init__(files, name)
+        self._maps: dict[str, np.ndarray] = {}
 
     def tiles(self, columns: int | None = None) -> Iterator[tuple[slice, slice, np.ndarray]]:
         """The first `columns` columns as (rows, columns, view of one mapped file), row band by row band."""
@@ -72,12 +78,14 @@ class MappedVectors(StoredArray, NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any, /) -> np.ndarray:
         """A copy of what NumPy would select."""
-        parts = key if isinstance(key, tuple) else (key,)
-        if len(parts) > 2 or not all(isinstance(part, slice) or _is_number(part) for part in parts):
-            return self.read()[key]
-        rows, columns = (*parts, slice(None), slice(None))[:2]
-        region, within = zip(*map(_narrowed, (rows, columns), self.shape, strict=True), strict=True)
-        return self._gather(region)[within]
+        rows, columns, within = select(key, self.shape)
+        return (self._gather((rows, columns)) if isinstance(rows, slice) else self._take(rows, columns))[
+            within
+        ]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process maps the files for itself."""
+        return vars(self) | {"_maps": {}}
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -134,15 +142,21 @@ class MappedVectors(StoredArray, NDArrayOperatorsMixin):
     def _first(self, columns: int | None) -> Region:
         return slice(0, len(self)), slice(0, len(range(self.shape[1])[:columns]))
 
+    def _take(self, rows: np.ndarray, columns: slice) -> np.ndarray:
+        """Some rows. Their files stay mapped, since a fresh map costs a page fault for each row."""
+        from eigen_storage.store.rows import copy_rows
 
-def _is_number(index: Any) -> bool:
-    return isinstance(index, int | np.integer) and not isinstance(index, bool)
-
-
-def _narrowed(index: slice | int, length: int) -> tuple[slice, slice | int]:
-    """The span of an axis that an index reaches, and the same index within that span."""
-    chosen = range(length)[index]
-    if isinstance(chosen, int):
-        return slice(chosen, chosen + 1), 0
-    low, high = sorted((chosen[0], chosen[-1])) if chosen else (0, -1)
-    return slice(low, high + 1), slice(None, None, chosen.step)
+        result, height = np.empty((len(rows), columns.stop - columns.start), self.dtype), self._grid.chunk[0]
+        order = rows.argsort()
+        bands, offsets = np.divmod(rows[order], height)
+        ends = np.bincount(bands).cumsum().tolist()
+        for band, (first, last) in enumerate(pairwise([0, *ends])):
+            places, own = order[first:last], offsets[first:last]
+            region = slice(band * height, band * height + (last > first)), columns
+            for key, (_, span), (_, in_chunk) in self._grid.cover(region):
+                if key not in self._maps:
+                    self.files.prefetch(self._file_names(region))
+                    self._maps[key] = self._chunk(key)
+                low, width = span.start - columns.start, span.stop - span.start
+                copy_rows(self._maps[key], own, in_chunk.start, width, result, places, low)
+        return result

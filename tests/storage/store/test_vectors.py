@@ -1,5 +1,8 @@
 """A store's vectors act as the array that they stand for."""
 
+import pickle
+import shutil
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -7,8 +10,11 @@ import pytest
 import scipy.sparse as sp
 import torch
 from hypothesis import example, given
+from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from torch.utils.data import DataLoader
 
+from eigen_storage.errors import StoreError
 from eigen_storage.store import chunks, open_store
 from tests.storage.examples import random_graph, random_spectrum, save
 
@@ -46,6 +52,9 @@ USES = {
     "hstack": lambda u: np.hstack([u, u]),
     "rows by number": lambda u: u[[3, 40, 3], :5],
     "rows by mask": lambda u: u[np.arange(SHAPE[0]) % 3 == 0],
+    "rows by a tensor": lambda u: u[torch.tensor([40, 0])],
+    "rows by a tensor's mask": lambda u: u[torch.arange(SHAPE[0]) > 30, 1:],
+    "entries by mask": lambda u: u[u > 0],
     "pandas": lambda u: pd.DataFrame(u).to_numpy(),
     "dask": lambda u: da.from_array(u, chunks=8).compute(),
 }
@@ -66,10 +75,59 @@ def test_it_is_indexed_as_the_array_would_be(both, key):
     np.testing.assert_array_equal(mapped[key], array[key], strict=True)
 
 
+def along(length):
+    numbers = st.integers(-length, length - 1)
+    return st.one_of(
+        arrays.arrays(
+            np.int16, arrays.array_shapes(min_dims=0, max_dims=2, min_side=0, max_side=2), elements=numbers
+        ),
+        arrays.arrays(bool, length),
+        st.lists(numbers),
+        st.slices(length),
+    )
+
+
+@given(along(SHAPE[0]), along(SHAPE[1]), st.sampled_from(["r", "rc", "r.", ".c", "rnc", "nrc", "r.c"]))
+def test_arrays_and_masks_index_it_as_they_would_the_array(both, rows, columns, form):
+    key = tuple({"r": rows, "c": columns, ".": ..., "n": None}[letter] for letter in form)
+    try:
+        expected = both[1][key]
+    except IndexError:
+        with pytest.raises(IndexError):
+            both[0][key]
+    else:
+        np.testing.assert_array_equal(both[0][key], expected, strict=True)
+
+
+def test_rows_open_only_their_own_files(both, tmp_path):
+    copy = shutil.copytree(both[0].files.root.path, tmp_path / "copy")
+    vectors = open_store(copy).spectrum.top.vectors
+    for name in ("1/0", "0/1"):
+        (copy / "top/vectors/c" / name).unlink()
+    np.testing.assert_array_equal(vectors[[40, 2], :3], both[1][[40, 2], :3])
+    with pytest.raises(StoreError, match="missing"):
+        vectors[[20]]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_loaders_workers_read_rows_of_a_store_that_is_in_use(both):
+    mapped, array = both
+    mapped[[0, 40]]
+    assert len(pickle.dumps(mapped)) == len(
+        pickle.dumps(open_store(mapped.files.root.path).spectrum.top.vectors)
+    )
+    batches = torch.randperm(SHAPE[0]).split(8)
+    loader = DataLoader(
+        mapped, batch_size=None, sampler=batches, num_workers=1, multiprocessing_context="fork"
+    )
+    np.testing.assert_array_equal(torch.cat(list(loader)), array[torch.cat(batches)])
+
+
 def test_what_it_cannot_do_is_an_error(both):
     mapped, array = both
-    with pytest.raises(IndexError):
-        mapped[SHAPE[0]]
+    for key in (SHAPE[0], [0, SHAPE[0]], [-SHAPE[0] - 1], [True, False], [1.0], np.uint64([2**64 - 1])):
+        with pytest.raises(IndexError):
+            mapped[key]
     with pytest.raises(ValueError, match="is a copy"):
         np.asarray(mapped, copy=False)
     with pytest.raises(TypeError, match="read-only"):
