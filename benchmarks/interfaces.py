@@ -26,6 +26,7 @@ from torch_geometric import transforms
 
 import eigen_service
 import eigen_trainer
+from benchmarks.training.growth import restricted
 from benchmarks.transform import as_data
 from eigen_service.cli.options import data_root
 from eigen_storage.cache import open_cache
@@ -38,6 +39,7 @@ GRAPHS = {"texas": 64, "pubmed": 256}
 """With the k of each."""
 ENCODINGS = CHANNELS = 64
 TRAINING = "--store {store} --splits 0,1 --epochs 20"
+SAGE = "--model torch_geometric.nn:GraphSAGE --set hidden_channels=64 --set num_layers=2"
 
 
 @dataclass
@@ -90,6 +92,13 @@ class TimedCall:
     @cached_property
     def run(self) -> Path:
         eigen_trainer.fit(self.store, splits=[0, 1], epochs=20, out=(path := self.new))
+        return path
+
+    @cached_property
+    def smaller_run(self) -> Path:
+        graph, path = restricted(self.graph, np.arange(self.graph.nodes) % 10 > 0), self.new
+        spectrum = eigen_service.eigenpairs(graph, self.k, cache=False)
+        eigen_trainer.fit(graph, spectrum, splits=0, epochs=20, out=path)
         return path
 
 
@@ -157,8 +166,13 @@ ENTRIES: dict[str, Entry] = {
     "trainer run, 2 splits of 20 epochs": command(f"trainer run {TRAINING}"),
     "trainer sweep, 4 such trials": command(f"trainer sweep {TRAINING} --trials 4"),
     "trainer compare, 3 such models": command(f"trainer compare {TRAINING} --models ppgnn,gprgnn,mlp"),
+    "trainer run, the same with PyG's GraphSAGE": command(f"trainer run {TRAINING} {SAGE}"),
     "trainer predict": command("trainer predict {run} --out {new}.csv"),
+    "trainer predict, on a graph with a tenth more nodes": command(
+        "trainer predict {smaller_run} --store {store} --out {new}.csv"
+    ),
     "trainer report": command("trainer report {run} --out {new}.html"),
+    "trainer report --figures": command("trainer report {run} --out {new}.html --figures {new}"),
     "eigenpairs(SciPy matrix)": eigenpairs_of(lambda case: case.graph.adjacency),
     "eigenpairs(PyG Data)": eigenpairs_of(lambda case: as_data(case.graph)),
     "eigenpairs(NetworkX graph)": eigenpairs_of(lambda case: nx.Graph(case.graph.adjacency)),

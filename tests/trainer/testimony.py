@@ -82,11 +82,18 @@ def kernel_ridge(top, bottom):
         return lambda i, y, prior: (np.zeros((2, len(prior))), np.zeros(0))
     weights = (lambda rank: rank**-0.5, lambda rank: 1 / (1 + (rank / 100) ** 4))
     rows = [unit(np.hstack([u * weight(rank) for u, rank in ranked])) for weight in weights]
-    kernels = [np.exp(3 * (each @ each.T - 1)) for each in rows]
+    return regressions([np.exp(3 * (each @ each.T - 1)) for each in rows], 0.1)
 
+
+def neighbour_kernel(a):
+    rows = normalize(a * (a > 0).sum(0) ** 0.7)
+    return regressions([np.exp(5 * (rows @ rows.T - 1))], 0.02)
+
+
+def regressions(kernels, strength):
     def tell(i, y, prior):
         seen = y.any(1)
-        grams = (k[seen][:, seen] + 0.1 * np.eye(seen.sum()) for k in kernels)
+        grams = (k[seen][:, seen] + strength * np.eye(seen.sum()) for k in kernels)
         fitted = [
             k[i, seen] @ np.linalg.solve(gram, y[seen] - prior)
             for k, gram in zip(kernels, grams, strict=True)
@@ -99,7 +106,7 @@ def kernel_ridge(top, bottom):
 def told(a, top, bottom, y):
     """(n, channels, C) and (n, traits)."""
     witnesses, rows = [hops(a), bands(top, y.mean()), bands(bottom, y.mean()), ridge(a, top)], []
-    witnesses.append(kernel_ridge(top, bottom))
+    witnesses += [kernel_ridge(top, bottom), neighbour_kernel(a)]
     for i in range(len(y)):
         others = y * (np.arange(len(y)) != i)[:, None]
         prior = (others.sum(0) + 1) / (others.sum() + y.shape[1])

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from torch.nn import Module
 
 from eigen_storage.records.spectrum import Spectrum
 from eigen_storage.system.files.folders import expand_home
@@ -14,11 +15,12 @@ from eigen_storage.system.torch_settings import torch_defaults
 from eigen_trainer.config.choices import configure
 from eigen_trainer.config.configuration import Config
 from eigen_trainer.data.stores import as_store
+from eigen_trainer.models.own import adopt
 from eigen_trainer.ops.placement import Placement
 from eigen_trainer.runs.predict import model_logits, prediction_table
 from eigen_trainer.runs.results import RunResult
 from eigen_trainer.runs.run import as_begun, prepare, run_in_memory, run_on
-from eigen_trainer.runs.trained import Trained
+from eigen_trainer.runs.trained import Callback, Trained
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -40,7 +42,7 @@ def fit(
     data: Any,
     spectrum: Spectrum | None = None,
     *,
-    model: str | None = None,
+    model: str | type[Module] | None = None,
     preset: str | None = None,
     splits: Iterable[int] | int | None = None,
     split_protocol: Literal["published", "balanced"] = "published",
@@ -48,6 +50,7 @@ def fit(
     repeats: int = 1,
     device: str = "auto",
     out: str | Path | None = None,
+    callback: Callback | None = None,
     **settings: Any,
 ) -> Result:
     """Train a model on each split, as `trainer run` does, whatever the caller has set in torch.
@@ -55,7 +58,8 @@ def fit(
     Args:
         data: A store, or its path or URL; or a PyG `Data` or a `Graph` with labels.
         spectrum: Both ends of the spectrum of a graph that is not in a store.
-        model: By default the preset's best PP-GNN, or else "ppgnn-plus".
+        model: A name, or a `torch.nn.Module` subclass of your own. By default the preset's best PP-GNN,
+            or else "ppgnn-plus".
         preset: Named settings, which `settings` override.
         splits: Split numbers from 0. By default all.
         split_protocol: The graph's own splits, or twenty seeded, class-balanced 60/20/20 ones.
@@ -64,6 +68,8 @@ def fit(
         device: "auto", "cpu", "cuda" or "cuda:N".
         out: A run folder, to resume from and for `trainer predict` and `trainer report`.
             Without it nothing is written.
+        callback: Called at each look at the results, with a list of the rows of `curves` that are new, as
+            named tuples.
         settings: The model's, such as `hidden=32`, `epochs=200` or `k=256`.
 
     Raises:
@@ -73,7 +79,7 @@ def fit(
     config = configure(
         {name: _plain(value) for name, value in settings.items()},
         preset,
-        model=model,
+        model=None if model is None else adopt(model),
         splits=numbers and list(map(_plain, numbers)),
         split_protocol=split_protocol,
         seed=_plain(seed),
@@ -83,9 +89,9 @@ def fit(
     config = as_begun(store, config, placement, [] if out is None else [expand_home(out)])
     problem, config = prepare(store, config, placement)
     if out is None:
-        trained = run_in_memory(problem, config)
+        trained = run_in_memory(problem, config, callback)
     else:
-        run_on(problem, config, folder := expand_home(out))
+        run_on(problem, config, folder := expand_home(out), callback)
         trained = Trained.read(folder)
 
     result, graph = trained.result, problem.graph

@@ -1,6 +1,7 @@
 """The `trainer` command. Imports wait until they are needed, so that help and refusals come at once."""
 
 import json
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from eigen_storage.console.terminal import PATH, Commands, overwrite_option
+from eigen_storage.errors import InputError
 
 if TYPE_CHECKING:
     from eigen_storage.store import Store
@@ -32,11 +34,33 @@ def _counts(context: click.Context, parameter: click.Parameter, text: str | None
     return [PAIRS(part, parameter, context) for part in text.split(",")] if text else []
 
 
-def _names(context: click.Context, parameter: click.Parameter, text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
+def _names(context: click.Context, parameter: click.Parameter, text: str | None) -> list[str]:
+    names = [name.strip() for name in text.split(",")] if text is not None else []
+    for name in names:
+        _model(context, parameter, name)
+    return names
 
 
-model_option = click.option("--model", help="The model's name.  [default: ppgnn-plus]")
+def _model(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
+    """Imports a class of the user's own, which may lie in the working folder."""
+    if name and ":" in name and not context.resilient_parsing:
+        from eigen_trainer.models.own import adopt
+
+        sys.path.append(str(Path.cwd()))
+        adopt(name)
+    return name
+
+
+model_option = click.option(
+    "--model", callback=_model, help="A model's name, or MODULE:CLASS for your own.  [default: ppgnn-plus]"
+)
+own_models_option = click.option(
+    "--model",
+    callback=_names,
+    expose_value=False,
+    metavar="MODULE:CLASS",
+    help="Models of your own that were trained, with commas between them.",
+)
 preset_option = click.option("--preset", metavar="NAME", help="Settings for a public data set, such as cora.")
 jobs_option = click.option(
     "--jobs", type=COUNT, help="Worker processes, spread over the GPUs if there are any."
@@ -189,6 +213,7 @@ def compare(
 @click.option(
     "--out", type=PATH, default="predictions.csv", show_default=True, help="A .csv or .parquet file."
 )
+@own_models_option
 @overwrite_option
 @device_option
 def predict(
@@ -226,9 +251,19 @@ def predict(
     "--k", "ks", callback=_counts, metavar="0,16,64", help="Train again with each, to plot against k."
 )
 @click.option("--out", type=PATH, default="report.html", show_default=True, help="An .html file.")
+@click.option("--figures", type=PATH, help="A folder to get each figure as PDF and SVG.")
+@own_models_option
 @overwrite_option
 @device_option
-def report(source: Path, store: str | None, ks: list[int], out: Path, overwrite: bool, device: str) -> None:
+def report(
+    source: Path,
+    store: str | None,
+    ks: list[int],
+    out: Path,
+    figures: Path | None,
+    overwrite: bool,
+    device: str,
+) -> None:
     """Write one self-contained HTML file, with scores, learned filters, embeddings and trials.
 
     SOURCE is the folder of a run, sweep or comparison.
@@ -237,12 +272,16 @@ def report(source: Path, store: str | None, ks: list[int], out: Path, overwrite:
     from eigen_storage.system.files.outputs import check_output
 
     check_output(out, (".html", ".htm"), overwrite)
+    if figures and figures.exists() and not (figures.is_dir() and (overwrite or not any(figures.iterdir()))):
+        raise InputError(
+            f"{figures} is in the way. Choose a new folder for `figures`, or pass `overwrite=True`."
+        )
     opened = open_store(store) if store else None
 
     from eigen_trainer.ops.placement import Placement
     from eigen_trainer.reports.page import write_report
 
-    write_report(source, out, opened, Placement.named(device), ks)
+    write_report(source, out, opened, Placement.named(device), ks, figures)
     click.echo(f"Wrote {out}")
 
 

@@ -1,7 +1,5 @@
 """The piece-wise filter and the Clenshaw layers as plain modules, for models and loops of your own."""
 
-from dataclasses import replace
-
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -16,6 +14,7 @@ from eigen_trainer.models.clenshaw import ClenshawSettings
 from eigen_trainer.models.piecewise import Pieces
 from eigen_trainer.models.ppgnn import BinSettings
 from eigen_trainer.ops.filters.clenshaw import ClenshawLayers
+from eigen_trainer.ops.filters.shared import SharedEnd
 from eigen_trainer.ops.placement import Placement
 from eigen_trainer.ops.sparse import Sparse
 
@@ -30,10 +29,11 @@ class PiecewiseFilter(nn.Module):
     `k` pairs per end are used, by default all there are, less an eigenspace that the cut splits. `end` keeps
     only the "top" (low frequencies) or the "bottom". The coefficients start as PageRank weights for `alpha`.
 
-    The module holds a copy of U, which follows `to`, but is no part of its `state_dict`.
-    """
+    With `channels`, each of so many has a response of its own.
 
-    vectors: Tensor
+    All filters on one spectrum share its vectors, which on the CPU stay mapped from a store's files. They are
+    no part of the `state_dict`.
+    """
 
     def __init__(
         self,
@@ -44,6 +44,7 @@ class PiecewiseFilter(nn.Module):
         degree: int = 4,
         alpha: float = 0.5,
         end: Side | None = None,
+        channels: int | None = None,
     ) -> None:
         super().__init__()
         spectrum = spectrum.spectrum if isinstance(spectrum, Store) else spectrum
@@ -58,30 +59,37 @@ class PiecewiseFilter(nn.Module):
         k, held = k or spectrum.k, spectrum.ends.values()
         if k > spectrum.k and sum(len(each.values) for each in held) < spectrum.top.vectors.shape[0]:
             raise InputError(f"k is {k}, but the spectrum holds {spectrum.k} pairs per end. Use a lower k.")
-        u = [each.vectors[:, :k] for each in held]
-        band = dict(zip(spectrum.sides, bands(spectrum, k, u[0].shape[1]), strict=True))
-        start = settings.start(degree, len(sides), bins)
-        columns = np.concatenate([band[side].columns for side in sides])
-        firsts = np.cumsum([0, *(len(band[side]) for side in sides)])
-        packed = [
-            replace(band[side], columns=np.arange(*firsts[at : at + 2])) for at, side in enumerate(sides)
-        ]
-        self.pieces = Pieces(packed, [1.0] * len(sides), start, len(columns))
-        self.register_buffer("vectors", torch.from_numpy(np.hstack(u)[:, columns]), persistent=False)
+        if channels is not None:
+            _check_channels(channels)
+        band = dict(zip(spectrum.sides, bands(spectrum, k, min(k, len(spectrum.top.values))), strict=True))
+        sizes = {side: min(k, len(each.values)) for side, each in spectrum.ends.items()}
+        start, own = settings.start(degree, len(sides), bins), [band[side] for side in sides]
+        self.pieces = Pieces(own, [1.0] * len(sides), start, sum(sizes.values()))
+        if channels:
+            self.pieces.gamma = nn.Parameter(start.repeat(channels, 1, 1, 1))
+        self._ends, first, used = [], 0, np.concatenate([each.columns for each in own])
+        for side, size in sizes.items():  # where the ends meet, a band may reach into the other one
+            span = slice(first, first := first + size)
+            if ((span.start <= used) & (used < span.stop)).any():
+                self._ends.append((SharedEnd.of(spectrum, side, size), span))
+        self.nodes, self.channels = spectrum.top.vectors.shape[0], channels
         self.to(torch.get_default_dtype())
 
     def forward(self, x: Tensor) -> Tensor:
         """(n, channels), or a batch of those, to the same shape."""
-        if x.dim() < 2 or x.shape[-2] != len(self.vectors):
-            raise InputError(f"x must have the shape ({len(self.vectors)}, channels), not {tuple(x.shape)}.")
-        return self.vectors @ (self.pieces()[:, None] * (self.vectors.T @ x))
+        if x.dim() < 2 or x.shape[-2:] != (self.nodes, self.channels or x.shape[-1]):
+            shape = f"({self.nodes}, {self.channels or 'channels'})"
+            raise InputError(f"x must have the shape {shape}, not {tuple(x.shape)}.")
+        h = torch.atleast_2d(self.pieces()).T
+        parts = [end.filtered(x, h[span]) for end, span in self._ends] or [0 * h.sum() * x]
+        return sum(parts[1:], parts[0])
 
     def penalty(self) -> Tensor:
         """The knot penalty, to add to a loss: it grows with the steps between neighbouring bins."""
-        return self.pieces.roughness()
+        return self.pieces.roughness().mean()
 
     def response(self, values: np.ndarray) -> np.ndarray:
-        """h at these values. It is 0 outside the bins."""
+        """h at these values, with a row for each of any `channels`. It is 0 outside the bins."""
         return self.pieces.at(np.asarray(values, np.float64))[0]
 
 
@@ -102,8 +110,7 @@ class ClenshawConv(nn.Module):
         activation: bool = True,
     ) -> None:
         super().__init__()
-        if type(channels) is not int or channels < 1:
-            raise InputError(f"channels must be a whole number from 1, not {channels!r}.")
+        _check_channels(channels)
         ClenshawSettings(order=order, lam=lam, dropout=dropout)  # checks them
         self.channels, self.layers = channels, ClenshawLayers(channels, order, lam, dropout, activation)
         self._last: tuple[tuple, list[np.ndarray], Sparse] | None = None
@@ -137,6 +144,11 @@ class ClenshawConv(nn.Module):
         if self.layers.dropout.active:  # so that its masks follow torch's generator, as a caller expects
             self.layers.dropout.seed()
         return self.layers(x, self._last[2])
+
+
+def _check_channels(channels: int) -> None:
+    if type(channels) is not int or channels < 1:
+        raise InputError(f"channels must be a whole number from 1, not {channels!r}.")
 
 
 def _listed(nodes: int, edges: Connectivity, weights: Tensor | None) -> list[np.ndarray]:

@@ -52,6 +52,7 @@ _STYLE: dict[Any, Any] = {
     "figure.constrained_layout.wspace": 0.04,
     "lines.solid_capstyle": "butt",
     "savefig.dpi": 150,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "svg.fonttype": "none",  # the viewer draws the text, and so has a font for every script
     "svg.hashsalt": "eigen-service",
 }

@@ -1,6 +1,9 @@
 """The plain modules, as a user's own model would hold them."""
 
 import copy
+import pickle
+import shutil
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -11,12 +14,13 @@ from torch_geometric import EdgeIndex
 
 from eigen_storage.errors import InputError
 from eigen_storage.records.spectrum import Spectrum
+from eigen_storage.store import chunks
 from eigen_storage.system import threads
 from eigen_trainer.models.ppgnn import BinSettings
 from eigen_trainer.nn import ClenshawConv, PiecewiseFilter
 from eigen_trainer.ops import kernels
 from tests.trainer.equations import Terms, clenshaw_layers, gcn_operator, normalised, piecewise, shaken
-from tests.trainer.oracles import communities, dense_spectrum
+from tests.trainer.oracles import communities, dense_spectrum, dense_store
 
 GRAPH = communities(14, triangles=1)
 SPECTRUM = dense_spectrum(GRAPH, 5)
@@ -51,6 +55,32 @@ def test_the_filter_is_equation_5(store, opened, end, names):
 def test_a_spectrum_of_one_end_gives_that_ends_filter(end):
     single = Spectrum.of("gcn", 5, 1e-5, {end: SPECTRUM.ends[end]}, SPECTRUM.certificate, ())
     torch.testing.assert_close(PiecewiseFilter(single)(X), PiecewiseFilter(SPECTRUM, end=end)(X))
+
+
+def test_each_channel_has_its_own_response():
+    layer, single = shaken(PiecewiseFilter(SPECTRUM, channels=4)), PiecewiseFilter(SPECTRUM)
+    values = SPECTRUM.top.values
+    for channel, gamma in enumerate(layer.pieces.gamma):
+        single.load_state_dict({"pieces.gamma": gamma})
+        torch.testing.assert_close(layer(X)[:, channel], single(X)[:, channel])
+        np.testing.assert_allclose(layer.response(values)[channel], single.response(values), atol=1e-6)
+    with pytest.raises(InputError, match=r"shape \(17, 4\)"):
+        layer(X[:, :1])
+
+
+def test_layers_share_the_mapped_files_and_a_pickle_needs_none(tmp_path, monkeypatch):
+    monkeypatch.setattr(chunks, "VECTOR_ROWS", 7)
+    monkeypatch.setattr(chunks, "VECTOR_COLUMNS", 2)
+    store = dense_store(tmp_path / "eig.zarr", GRAPH, 5)
+    layers = [PiecewiseFilter(store), PiecewiseFilter(store, bins=2)]
+    layers.append(copy.deepcopy(layers[0]))
+    for layer in layers:
+        layer(X)
+    assert Path("/proc/self/maps").read_text().count(str(store.path / "top/vectors")) == 3 * 3
+    assert len({id(end) for layer in layers for end, _ in layer._ends}) == 2
+    saved = pickle.dumps(layers[0])
+    shutil.rmtree(store.path)
+    torch.testing.assert_close(pickle.loads(saved)(X), PiecewiseFilter(SPECTRUM)(X))
 
 
 def test_the_conv_keeps_to_torchs_number_of_threads(monkeypatch):

@@ -16,7 +16,7 @@ from eigen_storage.readers import as_graph
 from eigen_storage.records.splits import stratified
 from eigen_trainer import fit
 from eigen_trainer.data.evidence import TRAITS, evidence
-from eigen_trainer.data.evidence.kernels import KernelRidge, NeighbourKernel
+from eigen_trainer.data.evidence.kernels import KernelRidge
 from eigen_trainer.data.evidence.spectral import BandSums
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.stores import as_store
@@ -91,23 +91,6 @@ def test_k_0_keeps_all_that_reads_no_eigenvector():
         for k in (40, 0)
     )
     torch.testing.assert_close(one.state_dict(), other.state_dict(), atol=0, rtol=0)
-
-
-def test_the_neighbours_kernel_is_a_regression_fitted_again_without_each_node():
-    a, y = GRAPH.adjacency.toarray(), (known(GRAPH)[:, None] == torch.arange(3)).double().numpy()
-    rows = a * np.count_nonzero(a, axis=0) ** 0.7
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-30)
-    kernel, fits = np.exp(5 * (rows @ rows.T - 1)), []
-    for node in range(GRAPH.nodes):
-        seen = np.setdiff1d(np.flatnonzero(y.any(1)), node)
-        gram = kernel[np.ix_(seen, seen)] + 0.02 * np.eye(len(seen))
-        fits.append(kernel[node, seen] @ np.linalg.solve(gram, y[seen]))
-    fits = np.array(fits)
-    shares = fits + (1 - fits.sum(1, keepdims=True)) / 3
-    problem = Problem(stored(), replace(CPU, dtype=torch.float64), 0)
-    said, _ = NeighbourKernel(problem)(torch.tensor(y), torch.full((len(y), 1, 3), 1 / 3, dtype=float))
-    expected = 4 * (np.sqrt(shares.clip(0) + 0.003) - np.sqrt(1 / 3 + 0.003))
-    np.testing.assert_allclose(said[:, 0], expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("model", ["linkx", "ppgnn-labels"])

@@ -78,8 +78,12 @@ class Settings(Explained, BaseModel):
     consistency: NonNegative = 0.0
 
     @classmethod
+    def names(cls) -> set[str]:
+        return set(cls.model_fields)
+
+    @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
-        refuse_unknown("setting", values, cls.model_fields)
+        refuse_unknown("setting", values, cls.names())
         return cls(**values)
 
 

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from eigen_storage.records.graph import Operator
 from eigen_storage.store import Store
@@ -17,6 +19,16 @@ from eigen_trainer.ops.sparse import Sparse
 
 SPARSE_BELOW = 0.25
 """The share of non-zeros under which a sparse product beats a dense one."""
+
+
+class Extent(NamedTuple):
+    """The measures of a graph that a model is sized and scaled by."""
+
+    nodes: int
+    neighbours: float
+    """The most of any node."""
+    degree: float
+    """The largest, in mean edge weights."""
 
 
 class Problem:
@@ -38,6 +50,12 @@ class Problem:
         """How many numbers a copy of the features takes, with their places if it is sparse."""
         share = filled(self.x)
         return round(math.prod(self.x.shape) * (2 * share if share < SPARSE_BELOW else 1))
+
+    @cached_property
+    def extent(self) -> Extent:
+        a = self.graph.adjacency
+        degree = a.sum(axis=1, dtype=float).max() / a.data.mean(dtype=float) if a.nnz else 0.0
+        return Extent(self.graph.nodes, np.diff(a.indptr).max(), degree)
 
     def operator(self, name: Operator) -> Sparse:
         """Either operator, whichever the store's eigenpairs belong to."""
@@ -62,6 +80,10 @@ class Problem:
 
     def bands(self, k: int | None) -> tuple[Band, ...]:
         return bands(self.store.spectrum, self.resolved(k), self.layout.top)
+
+    def filter_bands(self, k: int | None) -> tuple[Band, ...]:
+        """Those that a learned filter has its bins in."""
+        return self.bands(k)
 
 
 def _operator(problem: Problem, name: Operator) -> Sparse:

@@ -89,9 +89,9 @@ def neighbour_means(problem: Problem) -> Sparse:
     return Sparse.of(unit_rows(problem.graph.adjacency, 1), problem.placement)
 
 
-def bumps(x: np.ndarray, count: int) -> np.ndarray:
-    """(len(x), count): Gaussians of x, evenly spaced from 0 to its largest."""
-    steps = x * (count - 1) / max(x.max(), 1)
+def bumps(x: np.ndarray, count: int, top: float) -> np.ndarray:
+    """(len(x), count): Gaussians of x, evenly spaced from 0 to `top`. What is larger counts as that."""
+    steps = np.minimum(x, top) * (count - 1) / max(top, 1)
     heights = np.exp(-np.square(steps[:, None] - np.arange(count)))
     heights[heights < 1e-9] = 0  # products with subnormal numbers are slow
     return heights

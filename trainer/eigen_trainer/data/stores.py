@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from eigen_storage.errors import InputError
 from eigen_storage.records.graph import Graph
 from eigen_storage.records.spectrum import SIDES, End, Spectrum
 from eigen_storage.records.splits import class_balanced
-from eigen_storage.store import Store, open_store
+from eigen_storage.store import MappedVectors, Store, open_store
 from eigen_storage.store.chunks import Grid
 from eigen_trainer.data.checks import labels_of
 from eigen_trainer.data.features import stored_features
@@ -57,6 +57,16 @@ def with_stored_vectors(store: Store) -> Store:
     """A store without features as release 0.1.0 trained on it, for the checkpoints that it wrote."""
     graph = replace(store.graph, features=stored_features(store))
     return View(graph, store.spectrum, split_protocol_of(store), store)
+
+
+def leading_pairs(store: Store, k: int) -> Spectrum:
+    """Its spectrum with at most k pairs per end, and vectors that act as arrays."""
+    ends: dict[str, Any] = {}
+    for side, end in store.spectrum.ends.items():
+        size, u = min(k, len(end.values)), cast(MappedVectors | _Tiled, end.vectors)
+        vectors = u.array[:, :size] if isinstance(u, _Tiled) else u.leading(size, u.dtype)
+        ends[side] = End.of(end.known_values, vectors, end.residuals[:size], end.bound)
+    return replace(store.spectrum, k=min(k, store.spectrum.k), **ends)
 
 
 def as_store(data: Any, spectrum: Spectrum | None) -> Store:

@@ -44,7 +44,7 @@ def filled(store: Store, config: Config) -> Config:
     _, splits = supervision(store)
     refuse_unknown("split in per_split named", config.per_split, map(str, range(len(splits))))
     for own in config.per_split.values():  # those of splits that are left out go into config.json too
-        settings.parse(own)
+        model_type(config.model).settings_type.parse(own)
     return replace(config, settings=settings.model_dump(), splits=trainable_splits(store, config.splits))
 
 
@@ -53,7 +53,7 @@ def suited(store: Store, config: Config) -> Config:
     model = model_type(config.model)
     if (name := model.stand_in(store, config.settings)) is None:
         return replace(config, model=model_name(config.model))
-    known = model_type(name).settings_type.model_fields
+    known = model_type(name).settings_type.names()
 
     def kept(settings: dict[str, Any]) -> dict[str, Any]:
         model.settings_type.parse(settings)

@@ -22,6 +22,7 @@ from eigen_trainer.models.baselines import (
     sgc,
     supergat,
 )
+from eigen_trainer.models.own import is_own, own_type
 
 MODELS: dict[str, type[Model]] = {
     "ppgnn": ppgnn.PPGNN,
@@ -62,11 +63,13 @@ MODELS: dict[str, type[Model]] = {
 
 
 def model_name(name: str) -> str:
-    """The name as `MODELS` has it, from one in any letter case."""
+    """The name as `MODELS` has it, from one in any letter case. That of a user's class stays as it is."""
+    if is_own(name):
+        return name
     if name.lower() not in MODELS:
-        raise InputError(f"There is no model {name!r}. Choose from: {', '.join(MODELS)}.")
+        raise InputError(f"There is no model {name!r}. Choose from: {', '.join(MODELS)}, or MODULE:CLASS.")
     return name.lower()
 
 
 def model_type(name: str) -> type[Model]:
-    return MODELS[model_name(name)]
+    return own_type(name) if is_own(name) else MODELS[model_name(name)]

@@ -99,6 +99,7 @@ class Informed(Stackable):
 
     known: Tensor
     """(n,), and -1 outside the training nodes."""
+    by_node: ClassVar = {"known": -1}
 
     def __init__(self, problem: Problem) -> None:
         super().__init__()

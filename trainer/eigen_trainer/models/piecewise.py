@@ -48,11 +48,11 @@ class Pieces(Stackable):
 
     def at(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """h at any values, which is 0 outside the bands, and the edges of the bins."""
-        h, edges = np.zeros(len(values)), set()
-        powers = POWERS.at(values, self.gamma.shape[2] - 1)
-        for band, eta, gamma in zip(self.bands, self.etas, self.gamma.numpy(force=True), strict=True):
-            for number, low, high in band.intervals(len(gamma)):
+        gammas, edges = self.gamma.numpy(force=True), set()
+        h, powers = np.zeros((*gammas.shape[:-3], len(values))), POWERS.at(values, gammas.shape[-1] - 1)
+        for side, (band, eta) in enumerate(zip(self.bands, self.etas, strict=True)):
+            for number, low, high in band.intervals(gammas.shape[-2]):
                 inside = (low <= values) & (values <= high)
-                h[inside] = eta * gamma[number] @ powers[:, inside]
+                h[..., inside] = eta * gammas[..., side, number, :] @ powers[:, inside]
                 edges |= {low, high}
         return h, np.array(sorted(edges))

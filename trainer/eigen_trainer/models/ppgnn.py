@@ -77,7 +77,7 @@ class PPGNN(Model):
 
     def __init__(self, problem: Problem, settings: BinSettings) -> None:
         super().__init__(problem, settings)
-        s, bands = settings, dict(zip(SIDES, problem.bands(settings.k), strict=True))
+        s, bands = settings, dict(zip(SIDES, problem.filter_bands(settings.k), strict=True))
         self.mlp = self._layers()
         start = s.start(s.degree, len(self.sides), s.bins)
         own, layout = [bands[side] for side in self.sides], problem.layout

@@ -4,15 +4,17 @@ A layer is built for one fit, and its `forward` is written over `...`, so that i
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
 
 class Stackable(nn.Module):
+    by_node: ClassVar[Mapping[str, int]] = {}
+    """Its tensors that have a row for each node, with what that is for a node that it has never seen."""
     _members: Sequence[Self] = ()
 
     @property
@@ -23,6 +25,12 @@ class Stackable(nn.Module):
     def constant(self, name: str, value: Tensor) -> None:
         """Keep a tensor that follows from the settings, and so is no part of a checkpoint."""
         self.register_buffer(name, value, persistent=False)
+
+
+def by_node(model: nn.Module) -> dict[str, int]:
+    """Those of all its parts, by their names in its `state_dict`."""
+    parts = ((path, part) for path, part in model.named_modules() if isinstance(part, Stackable))
+    return {f"{path}.{name}".lstrip("."): x for path, part in parts for name, x in part.by_node.items()}
 
 
 def stacked[M: nn.Module](modules: Sequence[M]) -> M:

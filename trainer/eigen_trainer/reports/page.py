@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from eigen_storage.console import charts
 from eigen_storage.console.terminal import with_flags
@@ -17,6 +18,7 @@ from eigen_storage.errors import EigenError
 from eigen_storage.store import Store
 from eigen_storage.system.files.outputs import replacing
 from eigen_trainer.data.checks import check_k, labels_of
+from eigen_trainer.models import model_type
 from eigen_trainer.ops.placement import Placement
 from eigen_trainer.reports import figures
 from eigen_trainer.reports.findings import MOST_CLASSES, Findings
@@ -29,16 +31,27 @@ MOST_MODELS = 6
 """Of a comparison, the best on validation. Tables show all."""
 MOST_POINTS = {"run": 1500, "sweep": 1500, "comparison": 750}
 """Of one t-SNE, which takes seconds for that many."""
+FIGURE_SUFFIXES = (".pdf", ".svg")
+
+type Key = list[tuple[str, str]]
+"""Names and their colours."""
 
 
 def write_report(
-    source: Path, out: Path, store: Store | None, placement: Placement, ks: Sequence[int] = ()
+    source: Path,
+    out: Path,
+    store: Store | None,
+    placement: Placement,
+    ks: Sequence[int] = (),
+    folder: Path | None = None,
 ) -> None:
     """The store defaults to the one trained on. If that is gone, the figures that need it are left out.
 
-    With `ks`, the score against k comes from training again with each.
+    With `ks`, the score against k comes from training again with each. `folder` gets each figure as a file.
     """
     subject, missing = Subject.read(source), None
+    for entry in subject.entries[:MOST_MODELS]:
+        model_type(entry.name)  # a user's class must have been named
     try:
         store = subject.store(store)
         check_k(store, max(ks, default=0))
@@ -48,13 +61,19 @@ def write_report(
         log.warning(missing := f"The figures that need the store are left out. {with_flags(str(error))}")
     with charts.styled():
         content = _from_folder(subject) | (_from_store(subject, store, placement, ks) if store else {})
+        content["keys"] = _keys(content)
+        for name, figure in content.items():
+            if isinstance(figure, Figure):
+                content[name] = _image(figure)
+                if folder:
+                    _save(figure, content["keys"].get(name), folder / name)
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {"percent": percent, "spread": spread, "figures": figures, "zip": zip}
+    templates.globals |= {"percent": percent, "spread": spread, "figures": figures}
     page = templates.get_template("page.html").render(
         content, subject=subject, missing=missing, version=version("eigen-service")
     )
@@ -67,12 +86,10 @@ def _from_folder(subject: Subject) -> dict[str, Any]:
     several, trials = subject.kind == "comparison", shown[0].trials
     return {
         "shown": shown,
-        "scores": _image(
-            figures.scores_by_model(results) if several else figures.scores_by_split(results[0])
-        ),
-        "curves": _image(figures.curves(shown)),
-        "search": trials is not None and _image(figures.search(shown)),
-        "settings": trials is not None and _image(figures.settings(trials)),
+        "scores": figures.scores_by_model(results) if several else figures.scores_by_split(results[0]),
+        "curves": figures.curves(shown),
+        "search": trials is not None and figures.search(shown),
+        "settings": trials is not None and figures.settings(trials),
     }
 
 
@@ -99,18 +116,42 @@ def _from_store(subject: Subject, store: Store, placement: Placement, ks: Sequen
     return {
         "graph": graph,
         "paired": paired,
-        "responses": filters and _image(figures.responses(filters)),
+        "responses": filters and figures.responses(filters),
         "shares": next(iter(each(Findings.shares).values()), None),
         "parts": {part for found in filters.values() for part in found.best.parts},
-        "against_k": by_k and _image(figures.against_k(by_k, subject.entries[0].trained.result.metric)),
+        "against_k": by_k and figures.against_k(by_k, subject.entries[0].trained.result.metric),
         "by_k": by_k,
         "retrained": bool(ks),
-        "confusion": confusion and _image(figures.confusion(confusion, names, width)),
+        "confusion": confusion and figures.confusion(confusion, names, width),
         "most_classes": graph.classes > MOST_CLASSES and MOST_CLASSES,
-        "scatters": scatters and _image(figures.scatters(scatters, colours, width)),
+        "scatters": scatters and figures.scatters(scatters, colours, width),
         "points": max((len(found.points) for found in scatters.values()), default=0),
         "classes": legend + [("other classes", figures.GREY)] * (graph.classes > len(legend)),
     }
+
+
+def _keys(content: dict[str, Any]) -> dict[str, Key]:
+    """By figure. The page has them as text beside it."""
+    names, roles = [entry.name for entry in content["shown"]], list(figures.ROLES.items())
+    models = list(zip(names, charts.PALETTE, strict=False)) if len(names) > 1 else []
+    parts = [("whole filter", figures.BLUE), ("GPR part", figures.ORANGE)]
+    return {
+        "scores": roles,
+        "against_k": roles,
+        "curves": models,
+        "search": models or list(figures.STATES.items()),
+        "responses": parts if "GPR" in content.get("parts", ()) else [],
+        "scatters": content.get("classes", []),
+    }
+
+
+def _save(figure: Figure, key: Key | None, stem: Path) -> None:
+    if key:
+        patches = [Patch(color=colour) for _, colour in key]
+        figure.legend(patches, [name for name, _ in key], loc="outside lower center", ncols=4, frameon=False)
+    for suffix in FIGURE_SUFFIXES:
+        with replacing(stem.with_suffix(suffix)) as partial:
+            partial.write_bytes(charts.render(figure, suffix[1:]))
 
 
 def _image(figure: Figure) -> str:

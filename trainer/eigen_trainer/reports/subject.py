@@ -11,6 +11,7 @@ from eigen_trainer.config.configuration import check_version, read_table
 from eigen_trainer.data.checks import data_fingerprint
 from eigen_trainer.data.stores import with_splits
 from eigen_trainer.models import model_type
+from eigen_trainer.models.own import is_own
 from eigen_trainer.models.ppgnn_plus import PPGNNPlus
 from eigen_trainer.runs import folders
 from eigen_trainer.runs.checkpoints import Origin
@@ -36,7 +37,7 @@ class ReportedModel:
 
     @property
     def votes(self) -> bool:
-        return issubclass(model_type(self.name), PPGNNPlus)
+        return not is_own(self.name) and issubclass(model_type(self.name), PPGNNPlus)
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,11 +19,15 @@ from eigen_storage.system.files.outputs import replacing
 from eigen_trainer.config import migration
 from eigen_trainer.config.configuration import FORMAT_VERSION, check_version
 from eigen_trainer.data.features import column_checksums, has_features, stored_features
+from eigen_trainer.data.growth import Grown
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.stores import with_stored_vectors
+from eigen_trainer.data.survey import Survey
 from eigen_trainer.fitting.fit import Epoch, Fit, FitSpec, Status
 from eigen_trainer.models import model_type
 from eigen_trainer.models.base import Model
+from eigen_trainer.models.own import OwnSettings, is_own
+from eigen_trainer.ops.stacking import by_node
 
 FOLDER = "checkpoints"
 SUFFIX = ".safetensors"
@@ -105,6 +109,8 @@ class Checkpoint:
     def write(cls, path: Path, fit: Fit, origin: Origin, seconds: float) -> None:
         tensors = {f"best/{name}": weight for name, weight in fit.best_weights.items()}
         tensors["history/epochs"] = torch.tensor(fit.history, dtype=torch.float64)
+        survey = fit.problem.once(Survey.of, bool(by_node(fit.model)))
+        tensors |= {f"survey/{name}": torch.from_numpy(each) for name, each in vars(survey).items()}
         if fit.status == "running":
             tensors |= {f"present/{name}": weight for name, weight in fit.weights.items()}
             tensors["stream/state"] = fit.stream.generator.get_state()
@@ -129,15 +135,24 @@ class Checkpoint:
                 about = json.loads(file.metadata()[_KEY])
             check_version(version := about.pop("format_version"), path)
             spec = migration.forward(about.pop("spec"), version)
-            settings = model_type(spec["model"]).settings_type.parse(spec.pop("settings"))
+            name, values = spec["model"], spec.pop("settings")
+            settings = OwnSettings(**values) if is_own(name) else model_type(name).settings_type.parse(values)
             return cls(path, FitSpec(settings=settings, **spec), Origin(**about.pop("origin")), **about)
         except (safetensors.SafetensorError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged, or is not a checkpoint from `trainer run`.") from error
 
     def best_model(self, problem: Problem) -> Model:
         model = self.spec.build(problem)
-        self._load(model, self._groups()["best"])
+        weights = self._groups()["best"]
+        if isinstance(problem, Grown):
+            weights |= self._moved(weights, model, problem)
+        self._load(model, weights)
         return model.eval()
+
+    def survey(self) -> Survey | None:
+        """Releases up to 0.2.0 kept none."""
+        found = self._groups()["survey"]
+        return Survey(**{name: each.numpy() for name, each in found.items()}) if found else None
 
     def restore(self, fit: Fit) -> None:
         """Put a new fit where this one was, so that it goes on as if it had never stopped."""
@@ -155,10 +170,28 @@ class Checkpoint:
             if name in groups[group]:  # release 0.1.0 had no keys for dropout, and no state before a gradient
                 tensor.copy_(groups[group][name])
 
+    def _moved(self, weights: dict[str, Tensor], model: Model, problem: Grown) -> dict[str, Tensor]:
+        """What it has learned of single nodes, in the rows that have their ids now."""
+        if (fills := by_node(model)) and not problem.has_the_same_ids():
+            raise InputError(
+                f"{self.path} was trained on another graph ({self.origin.graph}), and knows its nodes by "
+                f"their ids. Those of {problem.store.path} have other neighbours. Keep the ids, or train "
+                "on this one."
+            )
+        moved, kept = {}, np.flatnonzero(problem.places >= 0)
+        for name, fill in fills.items():
+            moved[name] = weights[name].new_full((problem.graph.nodes, *weights[name].shape[1:]), fill)
+            moved[name][problem.places[kept]] = weights[name][kept]
+        return moved
+
     def _load(self, model: Model, weights: dict[str, Tensor]) -> None:
         try:
             model.load_state_dict(weights)
         except RuntimeError as error:
+            if is_own(self.spec.model):
+                raise InputError(
+                    f"The weights in {self.path} do not fit today's {self.spec.model}."
+                ) from error
             raise InputError(f"{self.path} is damaged: its weights do not fit its settings.") from error
 
     def _groups(self) -> dict[str, dict[str, Tensor]]:

@@ -15,11 +15,14 @@ from eigen_storage.store import Store
 from eigen_trainer.config.configuration import CONFIG, Config, read_table
 from eigen_trainer.data.checks import check_k, data_fingerprint
 from eigen_trainer.data.features import column_checksums, stored_features
+from eigen_trainer.data.growth import Grown
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.stores import with_splits
+from eigen_trainer.data.survey import Survey
 from eigen_trainer.fitting.loop import on_device
 from eigen_trainer.models import model_type
 from eigen_trainer.models.base import Model
+from eigen_trainer.models.own import is_own
 from eigen_trainer.ops.placement import Placement
 from eigen_trainer.runs import checkpoints, folders
 from eigen_trainer.runs.checkpoints import Checkpoint, Origin
@@ -60,7 +63,7 @@ def predict(checkpoint: Checkpoint, store: Store | None, placement: Placement) -
     """The store defaults to the one trained on."""
     store = store or checkpoint.origin.open()
     k = checkpoint.spec.settings.k or 0
-    _check_same_graph(checkpoint, store)
+    _check_inputs(checkpoint, store)
     check_k(store, k)
     log.info(f"Predicting with {checkpoint.path}, epoch {checkpoint.best_epoch}.")
     if checkpoint.origin.saw_node_order:
@@ -68,7 +71,10 @@ def predict(checkpoint: Checkpoint, store: Store | None, placement: Placement) -
             "Release 0.1.0 trained this model without node features, so its predictions may follow the order "
             "of the nodes. Train it again."
         )
-    problem = Problem(checkpoint.origin.as_trained(store), placement, k, checkpoint.origin.classes)
+    if checkpoint.origin.fingerprint == store.fingerprint:
+        problem = Problem(checkpoint.origin.as_trained(store), placement, k, checkpoint.origin.classes)
+    else:
+        problem = _grown(checkpoint, store, placement, k)
     z = model_logits(problem, checkpoint.best_model(problem))
     return prediction_table(store.graph, checkpoint.origin.class_names, z)
 
@@ -93,13 +99,33 @@ def model_logits(problem: Problem, model: Model) -> Tensor:
         return model.predict().cpu()
 
 
-def _check_same_graph(checkpoint: Checkpoint, store: Store) -> None:
+def _grown(checkpoint: Checkpoint, store: Store, placement: Placement, k: int) -> Grown:
     then = checkpoint.origin
-    if then.fingerprint != store.fingerprint:
+    another = f"{checkpoint.path} was trained on another graph ({then.graph})"
+    if k and is_own(checkpoint.spec.model):
         raise InputError(
-            f"{checkpoint.path} was trained on another graph ({then.graph}): the nodes or edges of "
-            f"{store.path} differ. Use the store it was trained on, or train on this one."
+            f"{another}, and what it does with the spectrum may not carry over. Train on this one."
         )
+    if (survey := checkpoint.survey() or _survey_again(checkpoint, placement)) is None:
+        raise InputError(f"{another} by an earlier release, and that store is gone. Train on this one.")
+    problem = Grown(store, placement, k, then.classes, survey)
+    named = then.feature_names and store.graph.feature_names
+    if model_type(checkpoint.spec.model).reads_features and not named and problem.has_moved_columns():
+        raise _moved_columns(checkpoint, store)
+    log.info(f"{store.path} has other nodes or edges than the graph that was trained on.")
+    return problem
+
+
+def _survey_again(checkpoint: Checkpoint, placement: Placement) -> Survey | None:
+    """From the store that it names, if that still holds its graph."""
+    with suppress(EigenError):
+        if (store := checkpoint.origin.open()).fingerprint == checkpoint.origin.fingerprint:
+            return Survey.of(Problem(store, placement, 0), with_keys=True)
+    return None
+
+
+def _check_inputs(checkpoint: Checkpoint, store: Store) -> None:
+    then = checkpoint.origin
     if not model_type(checkpoint.spec.model).reads_features:
         if checkpoint.spec.settings.k and then.operator != store.spectrum.operator:
             raise InputError(
@@ -143,10 +169,7 @@ def _check_values(checkpoint: Checkpoint, store: Store, now: Sequence[int]) -> N
     if (then := checkpoint.origin.columns or _columns_from_run(checkpoint, store)) == now:
         return
     if sorted(then) == sorted(now):
-        raise InputError(
-            f"{store.path} has the feature columns that {checkpoint.path} was trained with in another order. "
-            "Compute the store with them in the same order."
-        )
+        raise _moved_columns(checkpoint, store)
     if checkpoint.origin.feature_names:
         raise InputError(
             f"{checkpoint.path} was trained with named feature columns, and those of {store.path} have no "
@@ -157,6 +180,13 @@ def _check_values(checkpoint: Checkpoint, store: Store, now: Sequence[int]) -> N
             f"{checkpoint.path} has no names of feature columns to check the order of those in {store.path} "
             "against. Use the store it was trained on, or train on this one."
         )
+
+
+def _moved_columns(checkpoint: Checkpoint, store: Store) -> InputError:
+    return InputError(
+        f"{store.path} has the feature columns that {checkpoint.path} was trained with in another order. "
+        "Compute the store with them in the same order."
+    )
 
 
 def _columns_from_run(checkpoint: Checkpoint, store: Store) -> Sequence[int]:

@@ -29,7 +29,15 @@ from eigen_trainer.runs import checkpoints, folders
 from eigen_trainer.runs.checkpoints import Checkpoint, Origin
 from eigen_trainer.runs.predict import model_logits
 from eigen_trainer.runs.results import FitResult, RunResult
-from eigen_trainer.runs.trained import CURVE_COLUMNS, CURVES, BestModel, Trained, from_checkpoints
+from eigen_trainer.runs.trained import (
+    CURVE_COLUMNS,
+    CURVES,
+    BestModel,
+    Callback,
+    CurvePoint,
+    Trained,
+    from_checkpoints,
+)
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +81,7 @@ def prepare(store: Store, config: Config, placement: Placement) -> tuple[Problem
     return Problem(store, placement, largest_k(fit_specs(store, config))), config
 
 
-def run_on(problem: Problem, config: Config, out: Path | None) -> RunResult:
+def run_on(problem: Problem, config: Config, out: Path | None, callback: Callback | None = None) -> RunResult:
     """Run a completed configuration on a problem that may be on its device already."""
     store, fits = problem.store, _new_fits(problem, config)
     jobs = folders.jobs_of("run", store, config, device=problem.placement.device.type)
@@ -84,19 +92,19 @@ def run_on(problem: Problem, config: Config, out: Path | None) -> RunResult:
             return RunResult.read(folder / folders.RESULT)
         write_json(folder / CONFIG, config.table())
         (folder / checkpoints.FOLDER).mkdir(exist_ok=True)
-        seconds = _train_into(folder, problem, fits)
+        seconds = _train_into(folder, problem, fits, callback)
         result = _result(config, fits, from_checkpoints(folder), seconds, folder)
         write_json(folder / folders.RESULT, result.table())
         return result
 
 
-def run_in_memory(problem: Problem, config: Config) -> Trained:
+def run_in_memory(problem: Problem, config: Config, callback: Callback | None = None) -> Trained:
     """What `run_on` finds, without writing anything."""
     import pandas as pd
 
     fits, started = _new_fits(problem, config), time.monotonic()
     weights: dict[str, dict[str, Tensor]] = {}
-    for batch in _batches(problem, fits):
+    for batch in _batches(problem, fits, callback):
         for fit in batch:
             if fit.status == "finished":  # a copy, or it would keep the whole stack alive
                 weights[fit.spec.name] = {name: each.clone() for name, each in fit.best_weights.items()}
@@ -120,11 +128,15 @@ def _new_fits(problem: Problem, config: Config) -> list[Fit]:
     return [Fit(problem, spec) for spec in specs]
 
 
-def _batches(problem: Problem, fits: Sequence[Fit]) -> Generator[list[Fit]]:
+def _batches(problem: Problem, fits: Sequence[Fit], callback: Callback | None) -> Generator[list[Fit]]:
     """The loop, with its progress and warnings. A fit that has stopped is yielded once more, then freed."""
+    told = {fit: len(fit.history) for fit in fits}
     with progress(f"Training on {problem.placement.device}", total=len(fits)) as show:
         for batch in train(problem, fits):
             yield batch
+            if callback:
+                callback([point for fit in batch for point in _curve(fit, told[fit])])
+                told |= {fit: len(fit.history) for fit in batch}
             for fit in batch:
                 if fit.failure and len(fits) > 1:
                     log.warning(f"Split {fit.spec.split}, seed {fit.spec.seed} {fit.failure}")
@@ -133,11 +145,11 @@ def _batches(problem: Problem, fits: Sequence[Fit]) -> Generator[list[Fit]]:
             show(sum(fit.share_done for fit in fits))
 
 
-def _train_into(folder: Path, problem: Problem, fits: Sequence[Fit]) -> float:
+def _train_into(folder: Path, problem: Problem, fits: Sequence[Fit], callback: Callback | None) -> float:
     """Returns the seconds spent, with those before an interruption."""
     earlier, origin = _resume(fits, folder), Origin.of(problem.store)
     started = saved = time.monotonic()
-    with closing(_batches(problem, fits)) as batches:
+    with closing(_batches(problem, fits, callback)) as batches:
         for batch in batches:
             now = time.monotonic()
             due = now - saved >= SAVE_EVERY_SECONDS
@@ -166,10 +178,13 @@ def _resume(fits: Sequence[Fit], folder: Path) -> float:
     return seconds
 
 
-def _epochs(fits: Sequence[Fit]) -> Iterator[tuple[float, ...]]:
-    for fit in fits:
-        for number, epoch in enumerate(fit.history):
-            yield fit.spec.split, fit.spec.seed, number, *epoch
+def _epochs(fits: Sequence[Fit]) -> Iterator[CurvePoint]:
+    return (point for fit in fits for point in _curve(fit))
+
+
+def _curve(fit: Fit, first: int = 0) -> Iterator[CurvePoint]:
+    for number, epoch in enumerate(fit.history[first:], first):
+        yield CurvePoint(fit.spec.split, fit.spec.seed, number, *epoch)
 
 
 def _write_epochs(fits: Sequence[Fit], folder: Path) -> None:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from eigen_storage.errors import InputError
 from eigen_trainer.config.configuration import CONFIG, Config
 from eigen_trainer.data.problem import Problem
-from eigen_trainer.fitting.fit import Epoch, FitSpec
+from eigen_trainer.fitting.fit import FitSpec
 from eigen_trainer.fitting.planning import fit_specs
 from eigen_trainer.models.base import Model
 from eigen_trainer.runs import checkpoints, folders
@@ -17,9 +17,22 @@ from eigen_trainer.runs.results import FitResult, RunResult
 if TYPE_CHECKING:
     import pandas as pd
 
-CURVES = "metrics.csv"
-CURVE_COLUMNS = ["split", "seed", "epoch", *Epoch._fields]
 
+class CurvePoint(NamedTuple):
+    """How one fit did after so many steps."""
+
+    split: int
+    seed: int
+    epoch: int
+    train_loss: float
+    val_loss: float
+    val_score: float
+
+
+CURVES = "metrics.csv"
+CURVE_COLUMNS = list(CurvePoint._fields)
+
+Callback = Callable[[list[CurvePoint]], object]
 BestModel = Callable[[Problem, FitSpec], Model]
 """Builds a fit's model as it was at its best epoch."""
 

@@ -25,6 +25,7 @@ from eigen_storage.system.process import set_up_for_training
 from eigen_trainer.data.checks import check_k, data_fingerprint
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.stores import split_protocol_of, with_splits
+from eigen_trainer.models.own import adopt
 from eigen_trainer.ops.placement import Placement
 from eigen_trainer.sweeps.resources import Resources
 from eigen_trainer.sweeps.trials import Trial, TrialOutcome, train_trials
@@ -205,6 +206,8 @@ class _Job:
     def __call__(self) -> list[TrialOutcome]:
         set_up_for_training()
         torch.set_num_threads(self.site.threads or 1)
+        for name in {spec.model for trial in self.trials for spec in trial.specs}:
+            adopt(name)
         return list(train_trials(_problem(self.site), self.trials))
 
 

@@ -2,85 +2,33 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from eigen_storage.console.terminal import with_flags
 from eigen_storage.errors import EigenError, InputError
 from eigen_storage.store import Store
 from eigen_storage.system.files.outputs import write_json
 from eigen_trainer.config import migration, presets
-from eigen_trainer.config.configuration import FORMAT_VERSION, Config, read_table
+from eigen_trainer.config.configuration import Config, read_table
 from eigen_trainer.config.settings import refuse_unknown
 from eigen_trainer.data.checks import check_k, trainable_splits
 from eigen_trainer.data.stores import with_splits
 from eigen_trainer.fitting.planning import suited
 from eigen_trainer.models import MODELS, model_name, model_type
+from eigen_trainer.models.own import is_own, own_type
 from eigen_trainer.runs import folders
-from eigen_trainer.runs.results import RunResult, percent, spread
+from eigen_trainer.runs.results import RunResult
 from eigen_trainer.runs.run import run
+from eigen_trainer.sweeps.ranking import Comparison, Contender
 from eigen_trainer.sweeps.resources import Resources
 from eigen_trainer.sweeps.sweep import Search, sweep
+from eigen_trainer.sweeps.typesetting import write_tables
 
 log = logging.getLogger(__name__)
 
 Plan = tuple[Config, str]
 """A model's configuration, and where its settings come from."""
-
-
-@dataclass(frozen=True)
-class Contender:
-    """One model's result, or why it has none."""
-
-    model: str
-    settings: str
-    """Where they come from, in words."""
-    result: RunResult | None
-    failure: str | None = None
-
-
-@dataclass(frozen=True)
-class Comparison:
-    out: Path
-    entries: tuple[Contender, ...]
-    """The best on validation first, and those that failed last."""
-
-    def table(self) -> dict[str, Any]:
-        """For JSON. Each `run` is a folder within `out`; the outer one is the winner's."""
-        rows = []
-        for entry in self.entries:
-            row: dict[str, Any] = {"model": entry.model, "settings": entry.settings, "failure": entry.failure}
-            if entry.result and entry.result.out:
-                row |= entry.result.table() | {"run": str(entry.result.out.relative_to(self.out))}
-            rows.append(row)
-        best = {"best": rows[0]["model"], "run": rows[0]["run"]}
-        return {"format_version": FORMAT_VERSION, "out": str(self.out), **best, "models": rows}
-
-    def __str__(self) -> str:
-        best = self.entries[0].result
-        assert best is not None
-        name = max(len("model"), *(len(entry.model) for entry in self.entries))
-        origin = max(len(entry.settings) for entry in self.entries)
-
-        def line(model: str, settings: str, rest: str) -> str:
-            return f"{model:<{name}}  {settings:<{origin}}  {rest}"
-
-        lines = [
-            f"Models {best.subject}, the best fair validation score first",
-            line(
-                "model", "settings", f"{'fair':>6}  {'val':>14}  {'test':>14}  {'epochs':>8}  {'seconds':>7}"
-            ),
-        ]
-        for entry in self.entries:
-            rest = f"failed: {entry.failure}"
-            if r := entry.result:
-                rest = f"{percent(r.fair_mean):>6}  {spread(r.val_mean, r.val_std):>14}  "
-                rest += f"{spread(r.test_mean, r.test_std):>14}  "
-                rest += f"{r.epochs:>8,}  {r.train_seconds:>7.1f}"
-                rest += f"  {r.failed} of {len(r.fits)} fits diverged" if r.failed else ""
-            lines.append(line(entry.model, entry.settings, rest))
-        return "\n".join([*lines, f"Mean ± standard deviation over the fits. Written to {self.out}"])
 
 
 def compare(
@@ -104,7 +52,7 @@ def compare(
     store = with_splits(store, common.split_protocol)
     common = replace(common, splits=trainable_splits(store, common.splits))
     plans = {model: _plan(model, common, preset, trials) for model in models}
-    known = {name for model in models for name in model_type(model).settings_type.model_fields}
+    known = {name for model in models for name in model_type(model).settings_type.names()}
     refuse_unknown("setting", common.settings, known)
     check_k(store, common.settings.get("k") or 0)
     placement = resources.placement()
@@ -114,11 +62,13 @@ def compare(
         entries, plans = [], _as_trained(store, plans, folder)
         for number, (model, (config, origin)) in enumerate(plans.items(), 1):
             log.info(f"Model {number} of {len(plans)}: {model}")
+            # Once a user's class is edited, it alone trains again.
+            place = folder / (folders.folder_name(model, own_type(model).source) if is_own(model) else model)
             try:
                 if trials:
-                    result = sweep(store, config, Search(trials), resources, folder / model).best
+                    result = sweep(store, config, Search(trials), resources, place).best
                 else:
-                    result = run(store, config, placement, folder / model)
+                    result = run(store, config, placement, place)
                 entries.append(Contender(model, origin, result))
             except (EigenError, MemoryError, RuntimeError) as error:  # the last is torch out of memory too
                 failure = with_flags(str(error)).partition("\n")[0] or "Out of memory."
@@ -129,6 +79,7 @@ def compare(
         entries += [entry for entry in _earlier(folder) if entry.model not in plans]
         entries.sort(key=lambda entry: (-entry.result.fair_mean if entry.result else 1, entry.model))
         comparison = Comparison(folder, tuple(entries))
+        write_tables(comparison)
         write_json(folder / folders.RESULT, comparison.table())
         return comparison
 
@@ -159,7 +110,7 @@ def _earlier(folder: Path) -> list[Contender]:
 
 def _plan(model: str, common: Config, preset: str | None, trials: int | None) -> Plan:
     kind = model_type(model).settings_type
-    own = {name: value for name, value in common.settings.items() if name in kind.model_fields}
+    own = {name: value for name, value in common.settings.items() if name in kind.names()}
     kind.parse(own)  # a bad value is the user's mistake, and not the model's
     config = replace(common, model=model, settings=own)
     if preset and (found := presets.find(preset, model, common.split_protocol)):

@@ -30,7 +30,7 @@ def search_space(store: Store, config: Config, table: Mapping[str, Any] | None) 
             table["k"] = sorted({k if holds(store, k) else store.spectrum.k for k in table["k"]})
     # Trials that are scored in different ways could not be compared.
     barred = {"metric"} if model.spectral else {"metric", "k"}
-    searchable = model.settings_type.model_fields.keys() - barred
+    searchable = model.settings_type.names() - barred
     refuse_unknown("setting to search named", table, searchable)
     space = {
         name: _distribution(store, model, name, entry)
@@ -79,7 +79,7 @@ def _distribution(store: Store, model: type[Model], name: str, entry: Any) -> Ba
     if listed:
         return CategoricalDistribution(entry)
     try:
-        if not isinstance(getattr(settings.parse({name: entry["low"]}), name), int):
+        if not isinstance(settings.parse({name: entry["low"]}).model_dump()[name], int):
             return FloatDistribution(**entry)
         if type(step := entry.get("step", 1)) is not int or step < 1:
             raise ValueError("its step must be a whole number from 1.")

@@ -26,7 +26,7 @@ class HopCounts(Witness):
         self._a, self._squares = (Sparse.of(each, problem.placement, True) for each in (a, a.power(2)))
         degrees = a.sum(axis=1)
         self._inverse = self.placed(1 / np.maximum(degrees, 1))[:, None]
-        self._bumps = self.placed(bumps(np.log1p(degrees), BUMPS))
+        self._bumps = self.placed(bumps(np.log1p(degrees), BUMPS, np.log1p(problem.extent.degree)))
 
     def __call__(self, y: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
         a, inverse = self._a, self._inverse

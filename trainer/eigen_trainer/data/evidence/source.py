@@ -23,7 +23,7 @@ class Witness:
 
     @classmethod
     def channels_on(cls, problem: Problem) -> int:
-        return cls.channels if problem.graph.nodes <= cls.most_nodes else 0
+        return cls.channels if problem.extent.nodes <= cls.most_nodes else 0
 
     def __call__(self, y: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
         """(n, channels, C) and (n, traits). `prior` is (n, 1, C): the classes' shares of the other labels."""

@@ -28,7 +28,7 @@ class BandSums(Witness):
         if not len(band):
             return
         g = np.zeros((u.columns, self.channels))
-        g[band.columns] = bumps(np.log(band.ranks), self.channels)
+        g[band.columns] = bumps(np.log(band.ranks), self.channels, np.log(band.ranks[-1]))
         self._g, both = self.placed(g.T.copy()), self.placed(np.hstack([g, g**2])[band.columns])
         blocks = (u.read(slice(first, first + ROWS), band.columns) for first in range(0, u.nodes, ROWS))
         self._own, energy = torch.cat([self.placed(each).square() @ both for each in blocks]).chunk(2, 1)

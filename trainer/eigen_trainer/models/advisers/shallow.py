@@ -1,5 +1,7 @@
 """The advisers that look one hop away."""
 
+from typing import ClassVar
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -45,6 +47,8 @@ class Links(_Shallow):
     E has a row for each node. It starts at 0, so that the order of the nodes has no say.
     """
 
+    by_node: ClassVar = {"table": 0}
+
     def __init__(self, problem: Problem, width: int, dropout: float, hub_power: float) -> None:
         super().__init__(problem, width, dropout)
         self.table, self._power = nn.Parameter(torch.zeros(problem.graph.nodes, width)), hub_power
@@ -63,4 +67,5 @@ def _hub_weighted(problem: Problem, power: float) -> Sparse:
 def _degree_bumps(problem: Problem) -> Tensor:
     """R, (n, BUMPS): Gaussians of log(1 + degree), evenly spaced up to the largest."""
     place, logs = problem.placement, np.log1p(np.diff(problem.graph.adjacency.indptr))
-    return torch.as_tensor(bumps(logs, BUMPS), dtype=place.dtype, device=place.device)
+    heights = bumps(logs, BUMPS, np.log1p(problem.extent.neighbours))
+    return torch.as_tensor(heights, dtype=place.dtype, device=place.device)

@@ -3,6 +3,8 @@
 Z = MLP(ReLU(W [H_A ‖ H_X] + H_A + H_X)), with H_A = A E and H_X = X V
 """
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor
 
@@ -18,6 +20,7 @@ from eigen_trainer.ops.sparse import Sparse
 class LINKX(Model):
     settings_type = BaselineSettings
     stacks, rigid = True, ("hidden",)
+    by_node: ClassVar = {"table": 0}
 
     def __init__(self, problem: Problem, settings: BaselineSettings) -> None:
         super().__init__(problem, settings)
