@@ -307,7 +307,7 @@ def jacobi(t):
 
 
 def linkx(t):
-    links, own = t.weights @ t.w["table"], t.linear("own", t.x)
+    links, own = t.weights / t.weights[t.weights > 0].mean() @ t.w["table"], t.linear("own", t.x)
     joined = relu(t.linear("mix", np.hstack([links, own])) + links + own)
     return t.linear("head", t.norm("norm", relu(t.linear("last", joined))))
 
