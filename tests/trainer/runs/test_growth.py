@@ -62,7 +62,7 @@ def test_the_same_graph_in_another_order_gets_the_same_predictions(tmp_path, mod
 def test_the_filter_is_the_same_function_of_the_eigenvalue(tmp_path, k):
     checkpoint, _ = trained(tmp_path, old := part(np.arange(130)), "ppgnn", epochs=5)
     before = checkpoint.best_model(Problem(stored(old, 20), CPU, 20))
-    after = checkpoint.best_model(Grown(stored(WHOLE, k), CPU, 20, 3, checkpoint.survey()))
+    after = checkpoint.best_model(Grown(stored(WHOLE, k), CPU, 20, 3, checkpoint.landmarks()))
     values, u = np.linalg.eigh(WHOLE.operator("gcn").toarray())
     inside = values.clip(*before.response(values).edges[[0, -1]])
     gains = before.response(values).parts["GPR"] + before.response(inside).parts["bins"]
@@ -85,11 +85,11 @@ def test_numbers_that_mean_other_nodes_and_moved_columns_are_refused(tmp_path):
         probabilities(checkpoint, replace(WHOLE, features=sp.csr_array(WHOLE.features[:, ::-1])))
 
 
-def test_a_checkpoint_without_a_survey_needs_its_store(tmp_path, monkeypatch):
+def test_a_checkpoint_without_landmarks_needs_its_store(tmp_path, monkeypatch):
     store = dense_store(tmp_path / "old.zarr", part(np.arange(120), ids=False), 20)
     fit(store, splits=0, epochs=3, out=tmp_path / "run")
     expected = probabilities(checkpoint := choose_checkpoint(tmp_path / "run"), WHOLE)
-    monkeypatch.setattr(Checkpoint, "survey", lambda _: None)
+    monkeypatch.setattr(Checkpoint, "landmarks", lambda _: None)
     pd.testing.assert_frame_equal(probabilities(checkpoint, WHOLE), expected)
     shutil.rmtree(store.path)
     with pytest.raises(InputError, match="that store is gone"):

@@ -21,7 +21,7 @@ CASES = json.loads((OLD / "expected.json").read_text())
 NOISY = CASES.pop("noisy")
 FINISHED = ["run", "sweep", "comparison", "tuned-comparison"]
 DEFAULTS = [json.loads(line) for line in (OLD / "defaults.jsonl").read_text().splitlines()]
-UNSTEADY = {"format_version", "train_seconds", "search_seconds", "run", "fair", "fair_mean"}
+UNSTEADY = {"difference", "format_version", "train_seconds", "search_seconds", "run", "fair", "fair_mean"}
 """A best run that is trained only now is named by the digest of today. That release had no fair scores."""
 
 

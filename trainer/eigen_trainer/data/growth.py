@@ -8,8 +8,8 @@ import numpy as np
 
 from eigen_storage.store import Store
 from eigen_trainer.data.bands import Band
+from eigen_trainer.data.landmarks import Landmarks, node_keys, row_hashes
 from eigen_trainer.data.problem import Problem
-from eigen_trainer.data.survey import Survey, node_keys, row_hashes
 from eigen_trainer.ops.placement import Placement
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class CarriedBand(Band):
 
 
 class Grown(Problem):
-    def __init__(self, store: Store, placement: Placement, k: int, classes: int, then: Survey) -> None:
+    def __init__(self, store: Store, placement: Placement, k: int, classes: int, then: Landmarks) -> None:
         """A larger graph has more eigenvalues in the same range, so all the store's pairs may be used."""
         super().__init__(store, placement, k and max(k, store.spectrum.k), classes)
         self._then, self.extent = then, then.measures

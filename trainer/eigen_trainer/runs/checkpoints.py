@@ -20,9 +20,9 @@ from eigen_trainer.config import migration
 from eigen_trainer.config.configuration import FORMAT_VERSION, check_version
 from eigen_trainer.data.features import column_checksums, has_features, stored_features
 from eigen_trainer.data.growth import Grown
+from eigen_trainer.data.landmarks import Landmarks
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.stores import with_stored_vectors
-from eigen_trainer.data.survey import Survey
 from eigen_trainer.fitting.fit import Epoch, Fit, FitSpec, Status
 from eigen_trainer.models import model_type
 from eigen_trainer.models.base import Model
@@ -109,8 +109,8 @@ class Checkpoint:
     def write(cls, path: Path, fit: Fit, origin: Origin, seconds: float) -> None:
         tensors = {f"best/{name}": weight for name, weight in fit.best_weights.items()}
         tensors["history/epochs"] = torch.tensor(fit.history, dtype=torch.float64)
-        survey = fit.problem.once(Survey.of, bool(by_node(fit.model)))
-        tensors |= {f"survey/{name}": torch.from_numpy(each) for name, each in vars(survey).items()}
+        landmarks = fit.problem.once(Landmarks.of, bool(by_node(fit.model)))
+        tensors |= {f"landmarks/{name}": torch.from_numpy(each) for name, each in vars(landmarks).items()}
         if fit.status == "running":
             tensors |= {f"present/{name}": weight for name, weight in fit.weights.items()}
             tensors["stream/state"] = fit.stream.generator.get_state()
@@ -149,10 +149,10 @@ class Checkpoint:
         self._load(model, weights)
         return model.eval()
 
-    def survey(self) -> Survey | None:
+    def landmarks(self) -> Landmarks | None:
         """Releases up to 0.2.0 kept none."""
-        found = self._groups()["survey"]
-        return Survey(**{name: each.numpy() for name, each in found.items()}) if found else None
+        found = self._groups()["landmarks"]
+        return Landmarks(**{name: each.numpy() for name, each in found.items()}) if found else None
 
     def restore(self, fit: Fit) -> None:
         """Put a new fit where this one was, so that it goes on as if it had never stopped."""

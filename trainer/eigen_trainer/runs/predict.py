@@ -16,9 +16,9 @@ from eigen_trainer.config.configuration import CONFIG, Config, read_table
 from eigen_trainer.data.checks import check_k, data_fingerprint
 from eigen_trainer.data.features import column_checksums, stored_features
 from eigen_trainer.data.growth import Grown
+from eigen_trainer.data.landmarks import Landmarks
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.stores import with_splits
-from eigen_trainer.data.survey import Survey
 from eigen_trainer.fitting.loop import on_device
 from eigen_trainer.models import model_type
 from eigen_trainer.models.base import Model
@@ -106,9 +106,9 @@ def _grown(checkpoint: Checkpoint, store: Store, placement: Placement, k: int) -
         raise InputError(
             f"{another}, and what it does with the spectrum may not carry over. Train on this one."
         )
-    if (survey := checkpoint.survey() or _survey_again(checkpoint, placement)) is None:
+    if (landmarks := checkpoint.landmarks() or _landmarks_again(checkpoint, placement)) is None:
         raise InputError(f"{another} by an earlier release, and that store is gone. Train on this one.")
-    problem = Grown(store, placement, k, then.classes, survey)
+    problem = Grown(store, placement, k, then.classes, landmarks)
     named = then.feature_names and store.graph.feature_names
     if model_type(checkpoint.spec.model).reads_features and not named and problem.has_moved_columns():
         raise _moved_columns(checkpoint, store)
@@ -116,11 +116,11 @@ def _grown(checkpoint: Checkpoint, store: Store, placement: Placement, k: int) -
     return problem
 
 
-def _survey_again(checkpoint: Checkpoint, placement: Placement) -> Survey | None:
+def _landmarks_again(checkpoint: Checkpoint, placement: Placement) -> Landmarks | None:
     """From the store that it names, if that still holds its graph."""
     with suppress(EigenError):
         if (store := checkpoint.origin.open()).fingerprint == checkpoint.origin.fingerprint:
-            return Survey.of(Problem(store, placement, 0), with_keys=True)
+            return Landmarks.of(Problem(store, placement, 0), with_keys=True)
     return None
 
 

@@ -17,7 +17,7 @@ SAMPLE = 256
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Landmarks:
     """Nodes stand here by their keys, which are their ids or hashes of those."""
 
     keys: np.ndarray
@@ -32,7 +32,7 @@ class Survey:
     bottom: np.ndarray
 
     @classmethod
-    def of(cls, problem: Problem, with_keys: bool) -> Survey:
+    def of(cls, problem: Problem, with_keys: bool) -> Landmarks:
         graph, random = problem.graph, np.random.default_rng(0)
         keys, a = node_keys(graph), graph.adjacency
         entries, nodes = (random.choice(n, min(n, SAMPLE), replace=False) for n in (a.nnz, graph.nodes))
