@@ -140,3 +140,57 @@ class Wrong(nn.Linear):
 def test_what_cannot_train_is_refused_with_its_cause(store, options, message):
     with pytest.raises(InputError, match=message):
         fit(store, splits=0, epochs=1, **options)
+
+
+class Habits(nn.Module):
+    def __init__(self, in_channels, out_channels, in_place, sizes=[]):  # noqa: B006
+        super().__init__()
+        sizes.append(in_channels)
+        weight = torch.randn(out_channels, *sizes).T
+        self.weight = nn.Parameter(weight.contiguous() if in_place else weight)
+        self.in_place = in_place
+        self.register_buffer("mean", torch.zeros(out_channels))
+
+    def forward(self, x):
+        if self.training and self.in_place:
+            self.weight.data.clamp_(-1, 1)
+            self.mean.copy_((x @ self.weight).mean(0).detach())
+        elif self.training:
+            self.weight.data = self.weight.data.clamp(-1, 1)
+            self.mean = (x @ self.weight).mean(0).detach()
+        return x @ self.weight - self.mean
+
+
+def test_a_module_may_assign_to_its_tensors_and_change_its_arguments(store):
+    plain, assigning = (fit(store, model=Habits, in_place=each, splits=0, epochs=9) for each in (True, False))
+    np.testing.assert_allclose(assigning.probabilities, plain.probabilities, atol=1e-6)
+
+
+class Keeper(nn.Module):
+    cached_in_training = False
+
+    def __init__(self, out_channels, kind):
+        super().__init__()
+        self.layer, self.cache, self.kind = nn.LazyLinear(out_channels), None, kind
+        kept = {"sparse": torch.eye(2).to_sparse(), "complex": torch.tensor(1j)}
+        self.register_buffer("kept", kept.get(kind, torch.empty(0)))
+
+    def forward(self, x):
+        if self.cache is None:
+            self.cache = x
+            Keeper.cached_in_training |= self.training
+        if self.kind == "growing":
+            self.kept = torch.zeros(len(self.kept) + 1)
+        return self.layer(self.cache)
+
+
+def test_the_call_that_shapes_lazy_weights_leaves_no_cache_on_the_host(store):
+    Keeper.cached_in_training = False
+    fit(store, model=Keeper, kind="plain", splits=0, epochs=1)
+    assert Keeper.cached_in_training
+
+
+@pytest.mark.parametrize("kind", ["sparse", "complex", "growing"])
+def test_a_tensor_that_no_checkpoint_can_hold_is_refused(store, kind):
+    with pytest.raises(InputError, match=r"Keeper\.kept must be .* persistent=False"):
+        fit(store, model=Keeper, kind=kind, splits=0, epochs=1)

@@ -3,12 +3,14 @@
 Only `adopt` imports, and only for a name that the caller gave. A name in a file is merely looked up.
 """
 
+import copy
 import inspect
 import logging
 import marshal
 import pkgutil
 import warnings
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
@@ -25,7 +27,7 @@ from eigen_storage.store import Store
 from eigen_trainer.config.settings import BaselineSettings, Settings, refuse_unknown
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.stores import leading_pairs
-from eigen_trainer.models.base import COMMON_SPACE, Footprint, Model
+from eigen_trainer.models.base import COMMON_SPACE, Decider, Footprint, Model
 from eigen_trainer.ops.layers import Features
 from eigen_trainer.ops.sparse import Sparse
 
@@ -65,9 +67,28 @@ class OwnSettings(BaselineSettings):
         return OwnSettings(**{**values, **own})
 
 
+@dataclass(eq=False)
+class Anchor(Decider):
+    """The loop holds views of a module's tensors. One that `forward` assigned anew goes back to its place."""
+
+    model: OwnModel
+
+    def __post_init__(self) -> None:
+        self._places = self.model.module.state_dict()
+
+    def run(self, own: Tensor) -> Tensor:
+        present = self.model.module.state_dict(keep_vars=True)
+        moved = {name: present[name] for name, x in self._places.items() if not x.is_set_to(present[name])}
+        for name, values in [(name, x.detach().clone()) for name, x in moved.items()]:
+            if values.shape != self._places[name].shape:
+                raise _cannot_keep(self.model.module, name)
+            moved[name].data = self._places[name].copy_(values)
+        return own
+
+
 class OwnModel(Model):
     settings: OwnSettings
-    replayable = False
+    replayable, decider = False, Anchor
     module_type: ClassVar[type[nn.Module]]
     source: ClassVar[str]
 
@@ -75,15 +96,31 @@ class OwnModel(Model):
         super().__init__(problem, settings)
         if settings.source not in (None, self.source):
             _warn_of_changes(self.module_type.__name__)
-        self.module = self.module_type(**self._arguments(problem, settings))
-        self._inputs = _parameters(self.module.forward).keys() & INPUTS
-        if any(map(nn.parameter.is_lazy, self.module.parameters())):  # they get their shapes from a call
-            with torch.no_grad():
-                self.module.eval()(
-                    **{name: x.cpu() for name, x in self._given(self.scaler.features()).items()}
-                )
+        self._inputs = _parameters(self.module_type.forward).keys() & INPUTS
+        self.module = self._built()
+        if any(map(nn.parameter.is_lazy, self.module.parameters())):
+            self._shape()
         if not any(each.requires_grad for each in self.module.parameters()):
             raise InputError(f"{self.module_type.__name__} has no parameters to train.")
+        for each in self.module.parameters():
+            each.data = each.data.contiguous()
+
+    def _built(self) -> nn.Module:
+        module = self.module_type(**self._arguments(self.problem, self.settings))
+        for name, x in module.state_dict(keep_vars=True).items():
+            if not isinstance(x, Tensor) or x.layout != torch.strided or x.dtype.is_complex:
+                raise _cannot_keep(module, name)
+        return module
+
+    @torch.no_grad()
+    def _shape(self) -> None:
+        """Lazy weights get their shapes from a call. A twin takes it, as it may cache the host's tensors."""
+        twin = self._built().eval()
+        twin(**{name: x.cpu() for name, x in self._given(self.scaler.features()).items()})
+        try:
+            self.module.load_state_dict(twin.state_dict())
+        except RuntimeError:  # the call has shaped more than its lazy weights
+            self.module = twin
 
     @classmethod
     def completed(cls, store: Store, settings: Any) -> Settings:
@@ -108,7 +145,7 @@ class OwnModel(Model):
         found = {name: x for name, x in zip(GIVEN, given, strict=True) if name in wanted}
         if cls.spectral:
             found["spectrum"] = problem.once(_spectrum, problem.resolved(settings.k))
-        own = (settings.model_extra or {}).items()
+        own = copy.deepcopy(settings.model_extra or {}).items()  # a constructor may change its lists
         found |= {name: x for name, x in own if x is not None or _is_plain(wanted.get(name))}
         if missing := _missing(wanted, found):
             taken = missing[0] in OwnSettings.model_fields
@@ -206,6 +243,13 @@ def _digest(kind: type) -> str:
         return xxhash.xxh32_hexdigest(path.read_bytes())
     methods = (each.__code__ for each in vars(kind).values() if inspect.isfunction(each))
     return xxhash.xxh32_hexdigest(marshal.dumps([code.replace(co_filename="") for code in methods], 2))
+
+
+def _cannot_keep(module: nn.Module, name: str) -> InputError:
+    return InputError(
+        f"{type(module).__name__}.{name} must be a dense, real tensor of one shape, to go into a checkpoint. "
+        "If it is not learned, register it as a buffer with persistent=False."
+    )
 
 
 @cache
