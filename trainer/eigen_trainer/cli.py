@@ -205,7 +205,9 @@ def compare(
 
 @main.command()
 @click.argument("source", type=PATH)
-@click.option("--store", metavar="STORE", help="A store of the same graph.  [default: the one trained on]")
+@click.option(
+    "--store", metavar="STORE", help="It may have other nodes and edges.  [default: the one trained on]"
+)
 @click.option("--split", type=int, help="Use this split's model.  [default: the best on validation]")
 @click.option(
     "--unfinished", is_flag=True, help="Use the best weights so far of a run that has not finished."

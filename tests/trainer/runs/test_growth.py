@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import torch
 
 from eigen_storage.errors import InputError
 from eigen_storage.records.graph import Graph
@@ -75,6 +76,29 @@ def test_new_nodes_are_classified_and_old_ones_may_go(tmp_path, ids):
     checkpoint, _ = trained(tmp_path, part(np.arange(120), ids), "ppgnn-plus")
     found = probabilities(checkpoint, part(np.arange(10 * ids, 150), ids)).to_numpy().argmax(1)
     assert np.mean(found[-30:] == WHOLE.labels[-30:]) > 0.8
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("then", "now", "k"), [(30, 50, 0), (50, 30, 5)])
+def test_a_graph_with_fewer_nodes_than_features_may_grow_or_shrink(tmp_path, then, now, k):
+    checkpoint, _ = trained(tmp_path, part(np.arange(then)), "ppgnn-filter-first", epochs=1, k=k)
+    np.testing.assert_allclose(probabilities(checkpoint, part(np.arange(now))).sum(axis=1), 1, atol=1e-5)
+
+
+class Table(torch.nn.Module):
+    def __init__(self, in_channels, out_channels, rows):
+        super().__init__()
+        self.layer, self.table = torch.nn.Linear(in_channels, out_channels), torch.nn.Embedding(rows, 1)
+
+    def forward(self, x):
+        return self.layer(x) * self.table(torch.arange(len(x)) % self.table.num_embeddings)
+
+
+def test_a_users_module_carries_over_unless_it_has_a_row_for_each_node(tmp_path):
+    old, new = part(np.arange(120)), part(np.arange(10, 130))
+    assert len(probabilities(trained(tmp_path / "a", old, Table, epochs=1, rows=1)[0], new)) == 120
+    with pytest.raises(InputError, match=r"table\.weight seems to have a row for each node"):
+        probabilities(trained(tmp_path / "b", old, Table, epochs=1, rows=120)[0], new)
 
 
 def test_numbers_that_mean_other_nodes_and_moved_columns_are_refused(tmp_path):

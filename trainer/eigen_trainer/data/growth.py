@@ -47,7 +47,7 @@ class Grown(Problem):
             inner = min(sign * limit for limit in band.limits) - end.bound if len(band) else np.inf
             inside = np.flatnonzero(sign * values >= inner)
             inside = inside[np.argsort(-sign * values[inside], kind="stable")]
-            gaps = np.flatnonzero(np.diff(values[inside], prepend=np.inf, append=np.inf))
+            gaps = np.flatnonzero(np.diff(values[inside], prepend=np.inf, append=-np.inf))
             carried.append(CarriedBand(columns[inside], values[inside], gaps, band.limits, band))
             if len(values) < self.graph.nodes and sign * (end.next_value or 0) >= inner:
                 log.info(

@@ -5,6 +5,7 @@ The MLP's first weight commutes with the filter, which therefore meets `hidden` 
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from eigen_trainer.config.settings import Count
 from eigen_trainer.data.problem import Problem
@@ -17,7 +18,7 @@ class FilterFirstSettings(PPGNNSettings):
     components: Count = 500
 
     def rank(self, problem: Problem) -> int:
-        return min(self.components, *problem.x.shape)
+        return min(self.components, problem.extent.nodes, problem.x.shape[1])
 
 
 class FilterFirst(PPGNN):
@@ -58,4 +59,5 @@ def _directions(problem: Problem, rank: int) -> Tensor:
 
     _, sizes, directions = randomized_svd(problem.x, rank, transpose=False, flip_sign=False, random_state=0)
     _, directions = svd_flip(None, directions, u_based_decision=False)
-    return torch.from_numpy(directions.T * (sizes > 1e-5 * sizes[0])).contiguous()
+    found = torch.from_numpy(directions.T * (sizes > 1e-5 * sizes[0]))
+    return pad(found, (0, rank - len(sizes))).contiguous()

@@ -153,6 +153,12 @@ class OwnModel(Model):
             raise InputError(f"{cls.module_type.__name__} needs {missing[0]}. {remedy}.")
         return found
 
+    def row_for_each(self, nodes: int) -> str | None:
+        """A tensor that has so many rows or columns, unless the features or the classes account for that."""
+        if nodes in (self.problem.x.shape[1], self.problem.classes):
+            return None
+        return next((name for name, x in self.module.state_dict().items() if nodes in x.shape), None)
+
     def _given(self, features: Features) -> dict[str, Tensor]:
         """Copies, since the fits share these, and a module may change its input in place."""
         x = self.problem.once(_dense, features) if isinstance(features, Sparse) else features

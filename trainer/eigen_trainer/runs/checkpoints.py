@@ -26,7 +26,7 @@ from eigen_trainer.data.stores import with_stored_vectors
 from eigen_trainer.fitting.fit import Epoch, Fit, FitSpec, Status
 from eigen_trainer.models import model_type
 from eigen_trainer.models.base import Model
-from eigen_trainer.models.own import OwnSettings, is_own
+from eigen_trainer.models.own import OwnModel, OwnSettings, is_own
 from eigen_trainer.ops.stacking import by_node
 
 FOLDER = "checkpoints"
@@ -172,6 +172,11 @@ class Checkpoint:
 
     def _moved(self, weights: dict[str, Tensor], model: Model, problem: Grown) -> dict[str, Tensor]:
         """What it has learned of single nodes, in the rows that have their ids now."""
+        if isinstance(model, OwnModel) and (name := model.row_for_each(problem.extent.nodes)):
+            raise InputError(
+                f"{self.path} was trained on another graph ({self.origin.graph}), and its {name} seems to "
+                "have a row for each node of that. Train on this one."
+            )
         if (fills := by_node(model)) and not problem.has_the_same_ids():
             raise InputError(
                 f"{self.path} was trained on another graph ({self.origin.graph}), and knows its nodes by "
