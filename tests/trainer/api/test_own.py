@@ -115,6 +115,30 @@ def test_a_comparison_trains_only_the_edited_model_again(command):
     assert "--overwrite" in command("report", "c", "--figures", "figures", "--out", "new.html", fails=True)
 
 
+class Options(nn.Linear):
+    def __init__(self, in_channels, out_channels, hidden, bias=True, rate=0, sizes=(), mode=None):
+        super().__init__(in_channels, out_channels, bias)
+
+    def forward(self, x):
+        return super().forward(x)
+
+
+def test_false_as_python_spells_it_is_no_text(command):
+    model = ("--model", f"{__name__}:Options")
+    command("run", *model, "--set", "bias=False", "--out", "run")
+    assert json.loads(Path("run/config.json").read_text())["settings"]["bias"] is False
+    assert "true or false, not 'no'" in command("run", *model, "--set", "bias=no", fails=True)
+
+
+def test_a_sweep_searches_lists_mixed_choices_and_fractions_from_0(command):
+    space = {"sizes": [[1], [2, 3]], "mode": ["a", 1, None], "rate": {"low": 0, "high": 0.5}}
+    Path("space.json").write_text(json.dumps(space))
+    command("sweep", "--model", f"{__name__}:Options", "--space", "space.json", "--trials", 5, "--out", "s")
+    trials = pd.read_csv("s/trials.csv")
+    assert set(trials.sizes) == {"[1]", "[2, 3]"}
+    assert trials.rate.between(0, 0.5, "neither").all()
+
+
 class Wrong(nn.Linear):
     def __init__(self, in_channels, width):
         super().__init__(in_channels, width)

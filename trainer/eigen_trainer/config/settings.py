@@ -30,6 +30,7 @@ Normalize = Literal["none", "rows", "auto"]
 
 STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 _KINDS = {"integer": "a whole number", "number": "a number", "boolean": "true or false"}
+_CONSTANTS = {"True": True, "False": False, "None": None}
 _BOUNDS = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "to", "exclusiveMaximum": "to below"}
 
 
@@ -134,6 +135,8 @@ def assignments(texts: Iterable[str]) -> dict[str, Any]:
 
 
 def _literal(text: str) -> Any:
+    if text in _CONSTANTS:
+        return _CONSTANTS[text]
     for read in (int, float, json.loads):
         try:
             return read(text)

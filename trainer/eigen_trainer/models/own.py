@@ -62,6 +62,8 @@ class OwnSettings(BaselineSettings):
         for name, value in own.items():
             if not _is_plain(value):
                 raise InputError(f"{name} must be a number, a text or a list of those, not {value!r}.")
+            if isinstance(value, str) and isinstance(cls.arguments[name], bool):
+                raise InputError(f"{name} must be true or false, not {value!r}.")
             if type(value) is int and isinstance(cls.arguments[name], float):
                 own[name] = float(value)
         return OwnSettings(**{**values, **own})

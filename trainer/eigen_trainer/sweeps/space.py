@@ -79,7 +79,8 @@ def _distribution(store: Store, model: type[Model], name: str, entry: Any) -> Ba
     if listed:
         return CategoricalDistribution(entry)
     try:
-        if not isinstance(settings.parse({name: entry["low"]}).model_dump()[name], int):
+        ends = (settings.parse({name: entry[end]}).model_dump()[name] for end in ("low", "high"))
+        if not all(isinstance(each, int) for each in ends):
             return FloatDistribution(**entry)
         if type(step := entry.get("step", 1)) is not int or step < 1:
             raise ValueError("its step must be a whole number from 1.")

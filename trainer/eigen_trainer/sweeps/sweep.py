@@ -1,7 +1,9 @@
 """A sweep: search on validation scores, then run the best configuration, which reads the test labels once."""
 
+import json
 import logging
 import time
+import warnings
 from collections import Counter
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -80,6 +82,8 @@ def sweep(
     store: Store, config: Config, search: Search, resources: Resources, out: Path | None
 ) -> SweepResult:
     """Settings in `config` are not searched. A sweep that `out` already holds goes on to `search.trials`."""
+    # Optuna warns of choices that are lists, which its JSON holds well enough.
+    warnings.filterwarnings("ignore", "Choices for a categorical distribution")
     store = with_splits(store, config.split_protocol)
     config = suited(store, _as_begun(store, config, search, out))
     space = search_space(store, config, search.space)
@@ -190,4 +194,12 @@ def _write_trials(studies: list[Study], path: Path) -> None:
         for study in studies
         for trial in study.trials()
     ]
-    write_table(pa.Table.from_pylist(rows), path)
+    write_table(pa.table({name: _column([row.get(name) for row in rows]) for name in rows[0]}), path)
+
+
+def _column(values: list[Any]) -> list[Any]:
+    """As text, where a user's model takes lists or values of several types."""
+    kinds = {type(each) for each in values if each is not None}
+    if kinds <= {int, float} or kinds == {bool}:
+        return values
+    return [each if isinstance(each, str | None) else json.dumps(each) for each in values]
