@@ -54,13 +54,6 @@ def _model(context: click.Context, parameter: click.Parameter, name: str | None)
 model_option = click.option(
     "--model", callback=_model, help="A model's name, or MODULE:CLASS for your own.  [default: ppgnn-plus]"
 )
-own_models_option = click.option(
-    "--model",
-    callback=_names,
-    expose_value=False,
-    metavar="MODULE:CLASS",
-    help="Models of your own that were trained, with commas between them.",
-)
 preset_option = click.option("--preset", metavar="NAME", help="Settings for a public data set, such as cora.")
 jobs_option = click.option(
     "--jobs", type=COUNT, help="Worker processes, spread over the GPUs if there are any."
@@ -215,7 +208,7 @@ def compare(
 @click.option(
     "--out", type=PATH, default="predictions.csv", show_default=True, help="A .csv or .parquet file."
 )
-@own_models_option
+@click.option("--model", callback=_model, help="One of a comparison's models, or MODULE:CLASS for your own.")
 @overwrite_option
 @device_option
 def predict(
@@ -224,6 +217,7 @@ def predict(
     split: int | None,
     unfinished: bool,
     out: Path,
+    model: str | None,
     overwrite: bool,
     device: str,
 ) -> None:
@@ -241,7 +235,7 @@ def predict(
     from eigen_trainer.ops.placement import Placement
     from eigen_trainer.runs.predict import choose_checkpoint, predict
 
-    table = predict(choose_checkpoint(source, split, unfinished), opened, Placement.named(device))
+    table = predict(choose_checkpoint(source, split, unfinished, model), opened, Placement.named(device))
     write_table(table, out)
     click.echo(f"Wrote {len(table):,} predictions to {out}")
 
@@ -254,7 +248,13 @@ def predict(
 )
 @click.option("--out", type=PATH, default="report.html", show_default=True, help="An .html file.")
 @click.option("--figures", type=PATH, help="A folder to get each figure as PDF and SVG.")
-@own_models_option
+@click.option(
+    "--model",
+    callback=_names,
+    expose_value=False,
+    metavar="MODULE:CLASS",
+    help="Models of your own that were trained, with commas between them.",
+)
 @overwrite_option
 @device_option
 def report(

@@ -109,6 +109,8 @@ def test_a_comparison_trains_only_the_edited_model_again(command):
     after = command(*options)
     assert after.stderr.count("already holds") == 1
     assert json.loads(after.stdout)["models"][1]["val_mean"] < min(row["val_mean"] for row in before)
+    assert "usersnet-net" in command("predict", "c", "--model", "usersnet:Net").stderr
+    assert "no trained gcn" in command("predict", "c", "--model", "gcn", "--overwrite", fails=True)
     command("report", "c", "--model", "usersnet:Net", "--figures", "figures")
     assert "usersnet:Net" in Path("figures/curves.svg").read_text()
     assert Path("figures/scores.pdf").read_bytes().startswith(b"%PDF")
@@ -121,6 +123,12 @@ class Options(nn.Linear):
 
     def forward(self, x):
         return super().forward(x)
+
+
+def test_a_class_is_found_by_another_of_its_names(command, store):
+    fit(store, model=Options, hidden=1, splits=0, epochs=1, out="run")
+    Path("usersnet.py").write_text(f"from {__name__} import Options")
+    command("predict", "run", "--model", "usersnet:Options")
 
 
 def test_false_as_python_spells_it_is_no_text(command):

@@ -1,5 +1,7 @@
 """The models that --model can name. To add one, write a `Model` in a file of its own and list it here."""
 
+from contextlib import suppress
+
 from eigen_storage.errors import InputError
 from eigen_trainer.models import clenshaw, filter_first, ppgnn, ppgnn_labels, ppgnn_plus
 from eigen_trainer.models.base import Model
@@ -69,6 +71,15 @@ def model_name(name: str) -> str:
     if name.lower() not in MODELS:
         raise InputError(f"There is no model {name!r}. Choose from: {', '.join(MODELS)}, or MODULE:CLASS.")
     return name.lower()
+
+
+def is_same(trained: str, named: str) -> bool:
+    """Whether a name in a file is that of the model that the user has named."""
+    if not (is_own(trained) and is_own(named)):
+        return trained == model_name(named)
+    with suppress(InputError):
+        return own_type(trained).module_type is own_type(named).module_type
+    return False
 
 
 def model_type(name: str) -> type[Model]:

@@ -204,8 +204,9 @@ def adopt(model: str | type[nn.Module]) -> str:
         "spectral": "spectrum" in wanted,
     }
     name = model if isinstance(model, str) else f"{kind.__module__}:{kind.__qualname__}"
-    # A script that trained its own class called itself __main__.
-    _adopted[name] = _adopted[f"__main__:{kind.__qualname__}"] = type(kind.__name__, (OwnModel,), members)
+    _adopted[name] = type(kind.__name__, (OwnModel,), members)
+    for module in (kind.__module__, "__main__"):  # what it went by if it was passed to `fit`
+        _adopted.setdefault(f"{module}:{kind.__qualname__}", _adopted[name])
     return name
 
 

@@ -20,7 +20,7 @@ from eigen_trainer.data.landmarks import Landmarks
 from eigen_trainer.data.problem import Problem
 from eigen_trainer.data.stores import with_splits
 from eigen_trainer.fitting.loop import on_device
-from eigen_trainer.models import model_type
+from eigen_trainer.models import is_same, model_type
 from eigen_trainer.models.base import Model
 from eigen_trainer.models.own import is_own
 from eigen_trainer.ops.placement import Placement
@@ -33,16 +33,20 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def choose_checkpoint(source: Path, split: int | None = None, unfinished: bool = False) -> Checkpoint:
+def choose_checkpoint(
+    source: Path, split: int | None = None, unfinished: bool = False, model: str | None = None
+) -> Checkpoint:
     """`source` is a checkpoint; or a run, sweep or comparison, which gives its best fit on validation.
 
-    With `unfinished`, that may be the best so far.
+    With `unfinished`, that may be the best so far. With `model`, it is one of that model.
     """
     if not source.exists():
         raise InputError(f"There is no run, sweep or checkpoint at {source}.")
     folder = source
     if (source / folders.RESULT).is_file():
-        folder = source / str(read_table(source / folders.RESULT).get("run", ""))
+        result = read_table(source / folders.RESULT)
+        named = (row for row in result.get("models", ()) if model and is_same(row["model"], model))
+        folder = source / str(next(named, result).get("run", ""))
     found = checkpoints.read_all(folder) if source.is_dir() else [Checkpoint.read(source)]
     usable = [each for each in found if each.status != "diverged"]
     stopped_early = (folder / folders.MANIFEST).is_file() and not (folder / folders.RESULT).is_file()
@@ -53,6 +57,8 @@ def choose_checkpoint(source: Path, split: int | None = None, unfinished: bool =
         )
     if not usable:
         raise InputError(f"{source} holds no trained model. Name the folder of a finished run or sweep.")
+    if model and not is_same(trained := usable[0].spec.model, model):
+        raise InputError(f"{source} holds no trained {model}. Its best model is {trained}.")
     if not (wanted := [each for each in usable if split in (None, each.spec.split)]):
         splits = ", ".join(map(str, sorted({each.spec.split for each in usable})))
         raise InputError(f"{source} has no model for split {split}. Choose from: {splits}.")
