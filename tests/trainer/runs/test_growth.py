@@ -88,7 +88,8 @@ def test_a_graph_with_fewer_nodes_than_features_may_grow_or_shrink(tmp_path, the
 class Table(torch.nn.Module):
     def __init__(self, in_channels, out_channels, rows):
         super().__init__()
-        self.layer, self.table = torch.nn.Linear(in_channels, out_channels), torch.nn.Embedding(rows, 1)
+        self.layer = torch.nn.Linear(in_channels, out_channels)
+        self.table = torch.nn.Embedding(rows, 1, sparse=True)
 
     def forward(self, x):
         return self.layer(x) * self.table(torch.arange(len(x)) % self.table.num_embeddings)

@@ -104,8 +104,11 @@ class OwnModel(Model):
             self._shape()
         if not any(each.requires_grad for each in self.module.parameters()):
             raise InputError(f"{self.module_type.__name__} has no parameters to train.")
-        for each in self.module.parameters():
-            each.data = each.data.contiguous()
+        for weight in self.module.parameters():  # the optimiser takes weights and gradients as flat arrays
+            weight.data = weight.data.contiguous()
+        for part in self.module.modules():
+            if isinstance(part, nn.Embedding | nn.EmbeddingBag):
+                part.sparse = False
 
     def _built(self) -> nn.Module:
         module = self.module_type(**self._arguments(self.problem, self.settings))
