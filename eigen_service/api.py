@@ -35,6 +35,11 @@ class Eigenpairs(Spectrum):
     """(n,): row i of the vectors belongs to the node `ids[i]`."""
     cache: Status
 
+    @classmethod
+    def in_memory(cls, spectrum: Spectrum, ids: np.ndarray, cache: Status) -> Eigenpairs:
+        ends = {side: _in_memory(getattr(spectrum, side)) for side in SIDES}
+        return cls(**vars(spectrum) | ends, ids=ids, cache=cache)
+
 
 def eigenpairs(
     graph: Any,
@@ -56,7 +61,8 @@ def eigenpairs(
             It is made undirected, and its self-loops are dropped.
         k: Pairs per end. One end has at most n, and two ends share the n between them.
         end: The top is the largest values, descending, and the bottom the smallest, ascending.
-        operator: "gcn" is D^-1/2 (A + I) D^-1/2, and "sym" the same without I.
+        operator: "gcn" is D^-1/2 (A + I) D^-1/2, and "sym" the same without I. Their low frequencies are
+            the top. "laplacian" is D - A, whose low frequencies are the bottom.
         tol: The largest residual norm, from 1e-9 up. A crowded end gets a tighter bound.
         merge: How to combine an edge's unequal weights, which are otherwise an error.
         cache: A folder or URL; True for `EIGEN_CACHE` or else the user's own; False for none.
@@ -70,23 +76,26 @@ def eigenpairs(
     >>> eigenpairs([(0, 1), (1, 2), (2, 3)], k=2, end="top", operator="sym").top.values.round(6).tolist()
     [1.0, 0.5]
     """
-    if end not in ENDS:
-        raise InputError(f"`end` must be one of {', '.join(ENDS)}, not {end!r}.")
-    request = Request(k, operator, tol, solver, device, memory, sides=ENDS[end])
+    request = Request(k, operator, tol, solver, device, memory, sides=sides_of(end))
     simple = edges_only(graph, merge)
     spectrum, status = _find(simple, request, cache)
-    fields: dict[str, Any] = vars(spectrum) | {side: _in_memory(getattr(spectrum, side)) for side in SIDES}
-    return Eigenpairs(**fields, ids=node_ids(graph, simple), cache=status)
+    return Eigenpairs.in_memory(spectrum, node_ids(graph, simple), status)
+
+
+def sides_of(end: str) -> Sides:
+    if end not in ENDS:
+        raise InputError(f"`end` must be one of {', '.join(ENDS)}, not {end!r}.")
+    return ENDS[end]
 
 
 def _find(graph: Graph, request: Request, cache: bool | str | Path) -> tuple[Spectrum, Status]:
     if graph.nodes < tiny.NODES:
         return tiny.solve(graph, request), "off"
-    answer = spectrum_of(graph, request, _chosen(cache))
+    answer = spectrum_of(graph, request, chosen_cache(cache))
     return answer.spectrum, answer.status
 
 
-def _chosen(cache: bool | str | Path) -> Cache | None:
+def chosen_cache(cache: bool | str | Path) -> Cache | None:
     if cache is True:
         return open_cache(os.environ.get("EIGEN_CACHE") or None)
     return None if cache in (False, None) else open_cache(cache)

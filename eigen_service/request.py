@@ -11,7 +11,7 @@ if TYPE_CHECKING:  # the command line imports this module before it answers --he
     from eigen_storage.records.graph import Operator
     from eigen_storage.records.spectrum import Sides
 
-OPERATORS = ("gcn", "sym")
+OPERATORS = ("gcn", "sym", "laplacian")
 SOLVERS = ("auto", "block", "slepc", "arpack", "dense")
 DEVICES = ("cpu", "auto", "cuda")
 

@@ -28,6 +28,7 @@ from eigen_storage.console.terminal import progress
 from eigen_storage.errors import StoreError
 from eigen_storage.records.graph import Graph
 from eigen_storage.records.spectrum import SMALLEST_BOUND, End, Side, Spectrum, end_sizes, residual_bound
+from eigen_storage.records.unit_form import UnitForm
 from eigen_storage.store import Store
 
 SMALLEST_PROBED = 500
@@ -58,15 +59,17 @@ def verify_store(store: Store) -> Verdict:
 
 def verify(graph: Graph, spectrum: Spectrum) -> Verdict:
     """Raise a StoreError that names the first claim of the spectrum that does not hold."""
-    matrix, sizes = graph.operator(spectrum.operator), end_sizes(graph.nodes, spectrum.k)
-    for side, end in spectrum.ends.items():
-        values = SIGN[side] * end.known_values
+    form, sizes = UnitForm.of(graph, spectrum.operator), end_sizes(graph.nodes, spectrum.k)
+    matrix, tol = form.matrix(graph), form.tol(spectrum.tol)
+    ends = {side: form.applied(end) for side, end in spectrum.ends.items()}
+    for side, end in ends.items():
+        values = SIGN[form.side(side)] * end.known_values
         shaped = end.vectors.shape == (graph.nodes, sizes[side]) and len(end.values) == sizes[side]
         _expect(shaped and len(values) == min(sizes[side] + 1, graph.nodes), f"the {side} end is cut short")
         _expect((np.diff(values) <= 0).all(), f"the {side} values are out of order")
         # Where the end is one eigenspace, the next different value is not stored.
         width = np.inf if np.ptp(values) <= SMALLEST_BOUND else np.ptp(values)
-        _expect(end.bound <= 1.01 * residual_bound(spectrum.tol, width), f"the {side} bound is too loose")
+        _expect(end.bound <= 1.01 * residual_bound(tol, width), f"the {side} bound is too loose")
     with all_cores():
         with progress("Checking orthonormality"):
             error = orthogonality([end.vectors for end in spectrum.ends.values()])
@@ -74,26 +77,29 @@ def verify(graph: Graph, spectrum: Spectrum) -> Verdict:
         spare = memory.budget(None) - memory.resident(graph)
         order = nearby_order(matrix)
         matrix = renumbered(matrix, order)
-        worst = [_verify_end(matrix, order, side, end, spare) for side, end in spectrum.ends.items()]
+        worst = [_verify_end(matrix, order, form, side, end, spare) for side, end in ends.items()]
     return Verdict(max(worst), error)
 
 
-def _verify_end(matrix: sp.csr_array, order: np.ndarray, side: Side, end: End, spare: int) -> float:
-    (nodes, k), sign, dtype = end.vectors.shape, SIGN[side], precision(end.bound)
+def _verify_end(
+    matrix: sp.csr_array, order: np.ndarray, form: UnitForm, side: Side, end: End, spare: int
+) -> float:
+    """The matrix and the end are in unit form. The side, the result and the messages are not."""
+    (nodes, k), sign, dtype = end.vectors.shape, SIGN[form.side(side)], precision(end.bound)
     with tempfile.TemporaryDirectory() as folder, progress(f"Probing the {side} end"):
         place = Workspace(None if nodes * k * dtype.itemsize < spare else Path(folder))
         firsts = range(0, k, WIDTH)
         panels = (stack_of(end.vectors[:, first : first + WIDTH][order], dtype)[0] for first in firsts)
         vectors = place.collect(panels, nodes, k, dtype)
         residuals = Residuals(matrix).of(vectors.open(), end.values)
-        worst = float(residuals.max(initial=0))
-        _expect(worst <= end.bound, f"a {side} pair has the residual {worst:.1e}, above {end.bound:.1e}")
+        worst, bound = form.scale * float(residuals.max(initial=0)), form.scale * end.bound
+        _expect(worst <= bound, f"a {side} pair has the residual {worst:.1e}, above {bound:.1e}")
 
         if end.next_value is not None:
             threshold = sign * end.next_value + end.bound
             pairs = Pairs(vectors, np.arange(k), sign * end.values, residuals)
             complete = _holds_all_above(threshold, pairs, matrix, sign, end.bound, spare)
-            _expect(complete, f"the {side} end lacks an eigenvalue beyond {end.next_value:.8g}")
+            _expect(complete, f"the {side} end lacks an eigenvalue beyond {form.values(end.next_value):.8g}")
     return worst
 
 

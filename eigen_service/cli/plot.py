@@ -9,12 +9,12 @@ from matplotlib.ticker import MaxNLocator
 
 from eigen_storage.console import charts
 from eigen_storage.records.spectrum import End, Spectrum, eigenspaces
+from eigen_storage.records.unit_form import order_of
 from eigen_storage.store import Store
 from eigen_storage.system.files.outputs import check_output, replacing
 
 SUFFIXES = (".png", ".svg", ".pdf")
 COLOURS = {"top": charts.BLUE, "bottom": charts.ORANGE}
-TITLES = {"top": "Top end: low frequencies", "bottom": "Bottom end: high frequencies"}
 SMALLEST_RESIDUAL = 1e-16
 """A logarithmic axis has no place for 0."""
 
@@ -39,9 +39,10 @@ def draw(spectrum: Spectrum, title: str) -> Figure:
         [["all", "all"], ["bottom", "top"], ["bottom residuals", "top residuals"]], height_ratios=[2, 4, 3]
     )
     _histogram(panels["all"], spectrum)
+    smooth, _ = order_of(spectrum.operator)
     for side, end in spectrum.ends.items():
         values, residuals = panels[side], panels[f"{side} residuals"]
-        values.set_title(TITLES[side])
+        values.set_title(f"{side.capitalize()} end: {'low' if side == smooth else 'high'} frequencies")
         residuals.sharex(values)
         if len(end.values):
             _values(values, end, COLOURS[side])
@@ -50,13 +51,15 @@ def draw(spectrum: Spectrum, title: str) -> Figure:
 
 
 def _histogram(axes: Axes, spectrum: Spectrum) -> None:
-    values = [end.values.clip(-1, 1) for end in spectrum.ends.values()]
+    first, last = (0, spectrum.top.values.max() or 1) if spectrum.operator == "laplacian" else (-1, 1)
+    margin = (last - first) / 200
+    values = [end.values.clip(first, last) for end in spectrum.ends.values()]
     colours = [COLOURS[side] for side in spectrum.ends]
-    axes.hist(values, bins=161, range=(-1, 1), stacked=True, rwidth=1, color=colours)
-    axes.set(xlim=(-1.01, 1.01), xlabel="eigenvalue", ylabel="stored pairs")
+    axes.hist(values, bins=161, range=(first, last), stacked=True, rwidth=1, color=colours)
+    axes.set(xlim=(first - margin, last + margin), xlabel="eigenvalue", ylabel="stored pairs")
     axes.yaxis.set_major_locator(MaxNLocator(3, integer=True))
     if sum(map(len, values)) < spectrum.top.vectors.shape[0]:
-        low, high = spectrum.bottom.values.max(initial=-1), spectrum.top.values.min(initial=1)
+        low, high = spectrum.bottom.values.max(initial=first), spectrum.top.values.min(initial=last)
         axes.axvspan(low, high, color=charts.FAINT, alpha=0.6, linewidth=0, zorder=0, label="not computed")
         axes.legend(loc="upper left")
 
@@ -86,6 +89,6 @@ def _residuals(axes: Axes, end: End, colour: str) -> None:
     axes.semilogy(np.arange(1, len(residuals) + 1), residuals, ".", color=colour, markersize=3)
     axes.axhline(end.bound, color=charts.INK, linestyle="--", linewidth=1, label=f"bound {end.bound:.2g}")
     axes.set(ylim=(min(residuals.min(), end.bound) / 10, end.bound * 100))
-    axes.set(xlabel="pair, counted from the outside", ylabel="residual |Ãu − λu|")
+    axes.set(xlabel="pair, counted from the outside", ylabel="residual norm")
     charts.plain_numbers(axes.yaxis)
     axes.legend(loc="upper right", borderaxespad=0)

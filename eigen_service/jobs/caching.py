@@ -42,7 +42,7 @@ def spectrum_of(
         return replace(_solve(graph, request, workspace, None), status="off")
     with ExitStack() as turn:
         start = None
-        with _warning(cache, "Cannot read the cache"):
+        with warning_of(cache, "Cannot read the cache"):
             if hit := _look_up(graph, request, cache):
                 return hit
             # A cache that takes no lease will take no entry either, and is reported then.
@@ -54,7 +54,7 @@ def spectrum_of(
                 return hit
             start = cache.find_start(graph, request.operator, request.k, request.sides)
         answer = _solve(graph, request, workspace, start)
-        with _warning(cache, "The result was not added to the cache"), progress("Adding to the cache"):
+        with warning_of(cache, "The result was not added to the cache"), progress("Adding to the cache"):
             return replace(answer, spectrum=cache.add(graph, answer.spectrum, answer.provenance))
         return answer
 
@@ -103,7 +103,7 @@ def _solve(graph: Graph, request: Request, workspace: Workspace | None, start: F
 
 
 @contextmanager
-def _warning(cache: Cache, failure: str) -> Iterator[None]:
+def warning_of(cache: Cache, failure: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -33,6 +33,7 @@ from eigen_service.transforms.plan import FilterPlan, make_plan
 from eigen_storage.console.terminal import progress
 from eigen_storage.errors import SolverError
 from eigen_storage.records.spectrum import Side
+from eigen_storage.records.unit_form import UnitForm
 from eigen_storage.system.machine import current_worker
 
 if TYPE_CHECKING:
@@ -85,18 +86,23 @@ class Assignment:
     excluded: tuple[Pairs, ...] = ()
     """Pairs that the other end has taken."""
 
+    @property
+    def name(self) -> Side:
+        """What the caller calls this end."""
+        return UnitForm(self.request.operator).side(self.side)
+
 
 def search(assignment: Assignment) -> FoundPairs:
     """Run the loop with each solver of the chain, until one of them is certified."""
     chain, notes = solvers.chain(assignment.request), list[str]()
-    label = f"{assignment.side.capitalize()} of {assignment.matrix.shape[0]:,} nodes"
+    label = f"{assignment.name.capitalize()} of {assignment.matrix.shape[0]:,} nodes"
     with assignment.workspace.exclusive(), all_cores(), progress(label, total=1) as report:
         for name in chain:
             try:
                 found = assignment.devices.attempt(partial(_search, assignment, name, report))
                 return replace(found, fallbacks=tuple(notes))
             except (SolverError, np.linalg.LinAlgError) as error:
-                notes.append(f"{name} gave up on the {assignment.side} end: {error}.")
+                notes.append(f"{name} gave up on the {assignment.name} end: {error}.")
     raise SolverError(f"{' '.join(notes)} Nothing was stored.")
 
 
@@ -230,7 +236,7 @@ class _Search:
         operator = self.operator
         vector = operator.size * solvers.entry_bytes(self.solver, operator.dtype)
         held = self.held + vector * (sum(pairs.vectors.columns for pairs in operator.locked) + WORK_VECTORS)
-        what = f"The {self.assignment.side} end"
+        what = f"The {self.assignment.name} end"
         memory.require(held + SMALLEST_BASIS * vector, self.memory, what, self.remedy)
         return int((self.memory - held) / vector)
 

@@ -40,13 +40,14 @@ def solve(
         survey = Survey(graph, request, workspace or Workspace())
         if start:
             survey.seed(start)
-    survey.settle(*request.sides)
+    survey.settle(*survey.k)
     ends, error = _assemble(survey)
     if error > ORTHOGONALITY and len(ends) == 2:
         # The ends meet in one eigenspace, or come close enough for their errors to overlap.
         survey.settle_bottom_behind_top()
         ends, error = _assemble(survey)
     ends = {side: replace(end, vectors=cast(Stacked, end.vectors).on_host()) for side, end in ends.items()}
+    ends = survey.reduction.form.restored(ends)
     certificate = Certificate(error, MISS_PROBABILITY if survey.large else 0.0)
     return Solution(certified(request, ends, certificate, survey.solvers), tuple(survey.fallbacks))
 

@@ -36,16 +36,20 @@ MOST_ROUNDS = 32
 
 
 class Survey:
-    """Starts with the twins, the small components and each large component's leading pair."""
+    """Starts with the twins, the small components and each large component's leading pair.
+
+    Its ends, values and bounds are those of the operator's unit form.
+    """
 
     def __init__(self, graph: Graph, request: Request, workspace: Workspace) -> None:
-        self.request, self.workspace, self.tol = request, workspace, request.tol
+        self.request, self.workspace = request, workspace
         self.devices = Devices(request.device)
         self.devices.first()  # a missing card is an error now, not after the reduction
-        self.k = end_sizes(graph.nodes, request.k, request.sides)
         self.memory, self.resident = memory.budget(request.memory), memory.resident(graph)
         memory.require(self.resident, self.memory, f"Holding {graph.name}", "Give it more with `memory`.")
         self.reduction = reduction = reduce(graph, request.operator)
+        form, sizes = reduction.form, end_sizes(graph.nodes, request.k, request.sides)
+        self.k, self.tol = {form.side(side): k for side, k in sizes.items()}, float(form.tol(request.tol))
         self.large = range(
             np.count_nonzero(reduction.sizes > solvers.largest_dense(request, self.memory - self.resident))
         )
@@ -86,11 +90,11 @@ class Survey:
             memory.require(self.resident + dense.WORKSPACE * size**2, self.memory, what, remedy)
         if self.large:
             rows = len(self.reduction.rows) + int(sizes[: len(self.large)].max())
-            self.workspace.require_disk(len(self.k) * request.k * rows * vector_type(request.tol).itemsize)
+            self.workspace.require_disk(len(self.k) * request.k * rows * vector_type(self.tol).itemsize)
         if self.large and not request.ranks:
             vectors = request.k + SMALLEST_BASIS + WORK_VECTORS + 2 * WIDTH
             needed = self.resident + vectors * int(sizes[0]) * solvers.entry_bytes(
-                request.first_solver, precision(request.tol)
+                request.first_solver, precision(self.tol)
             )
             memory.require(
                 needed,
@@ -110,7 +114,8 @@ class Survey:
         return tuple(dict.fromkeys(self._searched_by + small))
 
     def seed(self, earlier: Spectrum) -> None:
-        for side, end in earlier.ends.items():
+        for named, end in earlier.ends.items():
+            side = self.reduction.form.side(named)
             for component in self.large:
                 extension.seed(self._workspace(side, component), end, self.reduction, self._span(component))
 

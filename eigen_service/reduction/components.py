@@ -9,20 +9,23 @@ from scipy.sparse.csgraph import connected_components
 from eigen_service.reduction.locality import nearby_order, renumbered
 from eigen_service.reduction.twins import Twins, merged, twin_classes, twin_pairs
 from eigen_storage.records.graph import Graph, Operator
+from eigen_storage.records.unit_form import UnitForm
 
 
 @dataclass(frozen=True, eq=False)
 class Reduction:
     """The spectrum of `operator` is that of the twins together with that of `matrix`."""
 
+    form: UnitForm
     operator: sp.csr_array
+    """Ã."""
     twins: Twins
     matrix: sp.csr_array
     """Block diagonal, with one block for each component, the largest first."""
     starts: np.ndarray
     """The first row of each block, followed by the size of the matrix."""
     leading: np.ndarray
-    """Each block's first eigenvector, end to end: √degree, of unit length."""
+    """Each block's first eigenvector, end to end: √volume, of unit length."""
     rows: np.ndarray
     """(n,): an eigenvector x of `matrix` gives the eigenvector x[rows]·scales of `operator`."""
     scales: np.ndarray
@@ -40,7 +43,8 @@ class Reduction:
 
 
 def reduce(graph: Graph, kind: Operator) -> Reduction:
-    operator = graph.operator(kind)
+    form = UnitForm.of(graph, kind)
+    operator = form.matrix(graph)
     classes = twin_classes(graph.adjacency)
     matrix = merged(operator, classes)
     # In a symmetric matrix the strong components are the components, and finding them needs no transpose.
@@ -51,10 +55,11 @@ def reduce(graph: Graph, kind: Operator) -> Reduction:
     order = nearby_order(matrix)
     order = order[np.argsort(components[order], kind="stable")]
 
-    degrees = graph.degrees(kind)
+    degrees = form.volumes(graph)
     volumes = np.bincount(classes, np.where(degrees > 0, degrees, 1))
     leading = np.sqrt(volumes / np.bincount(components, volumes)[components])
     return Reduction(
+        form=form,
         operator=operator,
         twins=twin_pairs(operator, classes),
         matrix=renumbered(matrix, order),

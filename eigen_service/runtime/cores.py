@@ -43,6 +43,13 @@ def all_cores() -> Iterator[None]:
 
 
 @contextmanager
+def own_threads() -> Iterator[int]:
+    """Like `all_cores`, for a caller that starts threads itself. Yields how many."""
+    with _turn, _blas().limit(limits=1):
+        yield thread_count()
+
+
+@contextmanager
 def parallel_blas(size: int) -> Iterator[None]:
     """Lend the cores to BLAS for work on matrices of this size, if that is large enough to repay it."""
     with _blas().limit(limits=thread_count() if size >= 512 else 1):

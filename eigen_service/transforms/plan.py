@@ -55,10 +55,11 @@ def make_plan(operator: EndOperator, goal: Goal, spare: float) -> Plan:
     `spare` is the memory for a factorisation, or 0 if the solver cannot use one.
     """
     due = 40 if operator.sign > 0 else 80  # the bottom takes several factorisations, so it waits longer
+    floor = min(goal.tol, SMALLEST_BOUND)
     for density in densities(operator, steps=int(np.clip(goal.k // 6, 24, 96))):
         expected = density.value(np.arange(goal.k + 1) + 0.5)
         bound = goal.joined(expected).bound()
-        bound = bound if bound >= goal.tol else max(0.7 * bound, SMALLEST_BOUND)
+        bound = bound if bound >= goal.tol else max(0.7 * bound, floor)
         count = goal.wanted(expected, bound)
         if density.resolves(_reach(count)) or density.steps >= MOST_STEPS:
             break
@@ -67,7 +68,7 @@ def make_plan(operator: EndOperator, goal: Goal, spare: float) -> Plan:
         if spare > 0 and crowded and density.steps >= due:
             if elimination := cheap_elimination(operator.matrix, PRODUCTS_PER_STEP * density.steps, spare):
                 shift = closest_shift(operator, elimination, density.values[0], _reach(count))
-                return InversePlan(shift, count)
+                return InversePlan(shift, count, floor)
             due = 2 * density.steps
     return FilterPlan(density, count, bound)
 

@@ -1,7 +1,7 @@
 """Looking spectra up, and adding them."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from logging import getLogger
@@ -14,10 +14,11 @@ from eigen_storage.cache.room import DEFAULT_BOUND, check_disk, reserve
 from eigen_storage.errors import RemoteError, StoreError, reason
 from eigen_storage.records.graph import Graph, Operator
 from eigen_storage.records.spectrum import SIDES, Sides, Spectrum
+from eigen_storage.records.unit_form import UnitForm
 from eigen_storage.store import MappedVectors, Store
 from eigen_storage.store.builder import write_files
 from eigen_storage.store.destination import graph_bytes
-from eigen_storage.store.manifest import FORMAT_VERSION, write_attributes
+from eigen_storage.store.manifest import FORMAT_VERSION, Attributes, write_attributes
 from eigen_storage.store.reader import read_store
 from eigen_storage.system.files.folders import user_cache
 from eigen_storage.system.files.owners import Owner
@@ -59,8 +60,10 @@ class Cache:
     ) -> Found | None:
         """The answer from the smallest entry that has it, so that later, larger ones do not change it."""
         for entry, store in self._ready(graph, operator, sides):
-            with _passing_over_faults(entry):
-                if spectrum := serving.answer(store.spectrum, k, tol, sides):
+            with passing_over_faults(entry):
+                if spectrum := serving.answer(
+                    store.spectrum, k, tol, sides, UnitForm.of(graph, operator).scale
+                ):
                     found = Found(_held(spectrum), store.provenance)
                     entry.record_hit(k)
                     return found
@@ -72,7 +75,7 @@ class Cache:
         for entry, store in sorted(
             ready, key=lambda pair: (-min(pair[1].spectrum.k, k), pair[1].spectrum.tol)
         ):
-            with _passing_over_faults(entry):
+            with passing_over_faults(entry):
                 return Found(_held(serving.starting_point(store.spectrum, k, sides)), store.provenance)
         return None
 
@@ -87,7 +90,7 @@ class Cache:
             self.shelves / key_of(graph.fingerprint, operator, sides) / LEASES,
             lambda holder: log.info("Waiting for %s, who is computing this graph's spectrum.", holder),
             lambda: any(
-                serving.answer(store.spectrum, k, tol, sides)
+                serving.answer(store.spectrum, k, tol, sides, UnitForm.of(graph, operator).scale)
                 for _, store in self._ready(graph, operator, sides)
             ),
         )
@@ -97,27 +100,38 @@ class Cache:
         size = sum(
             math.prod(end.vectors.shape) * end.vectors.dtype.itemsize for end in spectrum.ends.values()
         )
+        about = {"name": graph.name, "nodes": graph.nodes, "edges": graph.edges}
+
+        def write(place: Place) -> Attributes:
+            attributes = write_files(place, spectrum, {}, provenance)
+            return {"fingerprint": graph.fingerprint, "graph": about, **attributes}
+
+        key = key_of(graph.fingerprint, spectrum.operator, spectrum.sides)
+        # The store is still to be written, perhaps to the same disk, and matters more.
+        place = self.publish(key, write, size, 2 * size + graph_bytes(graph))
+        if isinstance(place, Folder):
+            with suppress(StoreError, OSError):  # it may have been pruned already
+                return _held(read_store(place).spectrum)
+        return spectrum
+
+    def publish(self, key: str, write: Callable[[Place], Attributes], size: int, free: int) -> Place:
+        """Make an entry of about `size` bytes, if the disk has `free` to spare. `write` makes its files, and
+        returns its manifest."""
         if isinstance(self.place, Folder):
-            # The store is still to be written, perhaps to the same disk, and matters more.
-            check_disk(self.place.path, 2 * size + graph_bytes(graph))
+            check_disk(self.place.path, free)
         if self.bound is not None:
             reserve(self.shelves, size, self.bound)
-        key, writer = key_of(graph.fingerprint, spectrum.operator, spectrum.sides), Owner.new()
+        writer = Owner.new()
         place = self.shelves / key / str(writer)
-        about = {"name": graph.name, "nodes": graph.nodes, "edges": graph.edges}
         try:
-            attributes = write_files(place, spectrum, {}, provenance)
-            write_attributes(place, {"fingerprint": graph.fingerprint, "graph": about, **attributes})
+            write_attributes(place, write(place))
         except RemoteError:
             raise  # a server that has just failed is not asked to clear up; `prune` will
         except BaseException:
             with suppress(OSError):
                 Entry(self.shelves, key, writer, place.files()).remove()
             raise
-        if isinstance(place, Folder):
-            with suppress(StoreError, OSError):  # it may have been pruned already
-                return _held(read_store(place).spectrum)
-        return spectrum
+        return place
 
     def _ready(self, graph: Graph, operator: Operator, sides: Sides) -> list[tuple[Entry, Store]]:
         """The graph's entries that hold these ends: the smallest first, and among equals the oldest."""
@@ -125,7 +139,7 @@ class Cache:
         for key in {key_of(graph.fingerprint, operator, held) for held in (sides, SIDES)}:
             for entry in entries_among((self.shelves / key).files(), self.shelves, key):
                 if entry.is_ready:
-                    with _passing_over_faults(entry):
+                    with passing_over_faults(entry):
                         ready.append((entry, entry.open()))
         return sorted(ready, key=lambda pair: (pair[1].spectrum.k, pair[1].provenance["created"], pair[0].id))
 
@@ -145,7 +159,7 @@ def _held(spectrum: Spectrum) -> Spectrum:
 
 
 @contextmanager
-def _passing_over_faults(entry: Entry) -> Iterator[None]:
+def passing_over_faults(entry: Entry) -> Iterator[None]:
     """One bad entry does not keep the others from being used."""
     try:
         yield

@@ -1,7 +1,8 @@
 """What a cache's files say about its entries.
 
-An entry is a store without the graph, under a name that is never used again. It exists from the moment its
-manifest is written, last, until the moment its manifest is removed, first. In between it never changes.
+An entry is a store without the graph, or a collection's bundle, under a name that is never used again. It
+exists from the moment its manifest is written, last, until the moment its manifest is removed, first. In
+between it never changes.
 """
 
 import re
@@ -16,6 +17,7 @@ from typing import Literal
 from eigen_storage.errors import DamagedError, StoreError
 from eigen_storage.records.graph import Operator
 from eigen_storage.records.spectrum import SIDES, Sides
+from eigen_storage.store.files import CheckedFiles
 from eigen_storage.store.manifest import LAYOUT, METADATA, Attributes, read_attributes
 from eigen_storage.store.reader import Store, read_store
 from eigen_storage.system.files.outputs import PARTIAL
@@ -25,8 +27,11 @@ from eigen_storage.system.places import FileInfo, Place
 SET_ASIDE = "set-aside"
 REMOVING = "removing"
 HIT = re.compile(r"hits/(\d+)\.[0-9a-f]{8}")
-OWN_FILE = re.compile(rf"({LAYOUT.pattern}|{SET_ASIDE}|{REMOVING}|{HIT.pattern})({PARTIAL})?")
-KEY = re.compile(r"[0-9a-f]{32}-[a-z]+(-top|-bottom)?")
+ARRAY = r"arrays/[a-z_]+\.\d+"
+OWN_FILE = re.compile(rf"({LAYOUT.pattern}|{SET_ASIDE}|{REMOVING}|{HIT.pattern}|{ARRAY})({PARTIAL})?")
+EACH = "-each"
+"""Ends the key of a collection, so that releases that know only single graphs pass over it."""
+KEY = re.compile(rf"[0-9a-f]{{32}}-[a-z]+(-top|-bottom)?({EACH})?")
 
 State = Literal["ready", "damaged", "writing", "abandoned"]
 
@@ -98,6 +103,21 @@ class Entry:
         if key_of(store.fingerprint, store.spectrum.operator, store.spectrum.sides) != self.key:
             raise StoreError("it belongs to another graph or operator")
         return store
+
+    def open_bundle(self) -> tuple[Attributes, CheckedFiles]:
+        """The manifest and the files of a collection's entry."""
+        about = read_attributes(self.place)
+        if key_of(about["fingerprint"], about["operator"], tuple(about["ends"])) + EACH != self.key:
+            raise StoreError("it belongs to other graphs or another operator")
+        return about, CheckedFiles(self.place, about)
+
+    def check(self) -> None:
+        """Hash every file, and raise a StoreError that names the first damaged one."""
+        if self.key.endswith(EACH):
+            _, files = self.open_bundle()
+            files.check(files.entries)
+        else:
+            self.open().check()
 
     def record_hit(self, k: int) -> None:
         """A file of its own for each hit, so that no two users ever write to the same one."""

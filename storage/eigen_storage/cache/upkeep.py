@@ -88,7 +88,7 @@ def verify(cache: Cache) -> Iterator[tuple[Entry, str | None]]:
                 yield entry, entry.place.read(SET_ASIDE).decode(errors="replace")
         elif entry.is_ready:
             try:
-                entry.open().check()
+                entry.check()
             except StoreError as error:
                 if fault := entry.set_aside(error):
                     yield entry, fault

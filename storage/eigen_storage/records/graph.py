@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from eigen_storage.errors import InputError
 from eigen_storage.records.adjacency import simplify
 
-Operator = Literal["gcn", "sym"]
+Operator = Literal["gcn", "sym", "laplacian"]
 PIECE = 2**20
 """Entries that are scaled at a time, to spare a temporary array as large as the matrix."""
 
@@ -83,12 +83,15 @@ class Graph:
         return 0 if self.labels is None else int(self.labels.max()) + 1
 
     def degrees(self, operator: Operator) -> np.ndarray:
-        """The diagonal of D: row sums of A + I for `gcn`, and of A for `sym`."""
+        """The diagonal of D: row sums of A + I for `gcn`, and of A for the others."""
         return self.adjacency.sum(axis=1) + (operator == "gcn")
 
     def operator(self, operator: Operator) -> sp.csr_array:
-        """D^-1/2 (A + I) D^-1/2 for `gcn`; the same without I for `sym`, where isolated nodes get 0."""
+        """D^-1/2 (A + I) D^-1/2 for `gcn`; the same without I for `sym`, where isolated nodes get 0; and
+        D - A for `laplacian`."""
         degrees = self.degrees(operator)
+        if operator == "laplacian":
+            return sp.diags_array(degrees, format="csr") - self.adjacency
         scale = np.divide(2.0**-32, np.sqrt(degrees), out=np.zeros(self.nodes), where=degrees > 0)
         matrix = self.adjacency
         if operator == "gcn":

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -13,6 +13,8 @@ Sides = tuple[Side, ...]
 SIDES: Sides = ("top", "bottom")
 
 SMALLEST_BOUND = 1e-9
+SMALLEST_SHARE = 1e-12
+"""Of an operator's scale: the smallest residual that float64 reaches, whatever the tolerance."""
 
 
 class Vectors(Protocol):
@@ -108,10 +110,16 @@ def end_sizes(nodes: int, k: int, sides: Sides = SIDES) -> dict[Side, int]:
     return {"top": min(k, (nodes + 1) // 2), "bottom": min(k, nodes // 2)}
 
 
-def residual_bound(tol: float, width: float) -> float:
+def scaled_tol(tol: float, scale: Any) -> Any:
+    """The tolerance in force for a Laplacian with this largest degree. It shrinks with small weights, which
+    would otherwise let any vector pass, and grows where large ones put it out of reach."""
+    return np.maximum(tol * np.minimum(scale, 1), SMALLEST_SHARE * scale)
+
+
+def residual_bound(tol: float, width: float, scale: float = 1) -> float:
     """The residual that an end must reach, given the distance `width` from its first value to the first
     different value past the cut. A fixed tolerance would pass mixtures of neighbours on a crowded end."""
-    return max(min(tol, 1e-3 * width), SMALLEST_BOUND)
+    return min(tol, max(1e-3 * width, SMALLEST_BOUND * scale))
 
 
 def sign_reference(nodes: int) -> np.ndarray:

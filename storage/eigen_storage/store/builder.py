@@ -62,7 +62,7 @@ def write_files(
         "certificate": asdict(spectrum.certificate),
         "solvers": spectrum.solvers,
         "graph_arrays": list(graph_arrays),
-        "provenance": {**_environment(), **provenance},
+        "provenance": {**environment(), **provenance},
         "files": _write_all(root, _files(arrays)),
     }
 
@@ -143,7 +143,8 @@ def _stored_type(array: Any) -> Any:
     return str if array.dtype.kind in "OTU" else array.dtype.newbyteorder("<")
 
 
-def _environment() -> dict[str, Any]:
+def environment() -> dict[str, Any]:
+    """Who is writing, where, when and with what."""
     from importlib.metadata import PackageNotFoundError, version
 
     versions = {"python": platform.python_version()}

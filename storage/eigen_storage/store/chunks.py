@@ -11,13 +11,14 @@ import numpy as np
 VECTOR_ROWS = 32_768
 VECTOR_COLUMNS = 256
 CHUNK_ITEMS = VECTOR_ROWS * VECTOR_COLUMNS
+SMALLEST_NARROW_BOUND = 6e-7
 
 Region = tuple[slice, ...]
 
 
 def vector_type(bound: float) -> np.dtype:
     """float32, unless its rounding errors would take up too much of this residual bound."""
-    return np.dtype(np.float32 if bound >= 6e-7 else np.float64)
+    return np.dtype(np.float32 if bound >= SMALLEST_NARROW_BOUND else np.float64)
 
 
 @dataclass(frozen=True)

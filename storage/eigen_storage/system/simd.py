@@ -317,6 +317,16 @@ def madd(_: Any, factor: Any, block: Any, sums: Any) -> Any:
 
 
 @intrinsic
+def reciprocal(_: Any, numerator: Any, block: Any) -> Any:
+    """numerator / block, lane by lane."""
+
+    def emit(code: _Code, numerator: Any, block: list) -> list:
+        return [code.builder.fdiv(code.splat(numerator), vector) for vector in block]
+
+    return _emits(block(block.dtype.dtype, block), emit)
+
+
+@intrinsic
 def outer(_: Any, left: Any, right: Any, tile: Any) -> Any:
     """left[l] * right[r] + tile[l, r], with the tile in row-major order."""
     return _emits(tile(left, right, tile), _Code.add_outer)

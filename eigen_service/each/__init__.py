@@ -1,0 +1,1 @@
+"""Collections: many graphs in, and a spectrum for each out. See docs/collections.md."""
