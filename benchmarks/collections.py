@@ -1,8 +1,8 @@
-"""`eigenpairs_each` and our transform on collections of molecules, beside a loop over LAPACK and PyG's transform.
+"""`eigenpairs_each` and our transform on molecules, beside a loop over LAPACK and PyG's transform.
 
 python -m benchmarks.collections FOLDER [--every N] [--only NAME]
 
-FOLDER has peptides.npz (`num_nodes`, `num_edges`, `edges`) and MUTAG/ in the TUDataset layout. Every result is
+FOLDER has peptides.npz (`num_nodes`, `num_edges`, `edges`) and MUTAG/ in the TUDataset layout. Results are
 compared with dense LAPACK on the graphs that the loop solves. Exits with 1 if a target is missed.
 """
 
@@ -107,7 +107,7 @@ def one_round(graphs: list[Data], batch: Batch, every: int) -> dict[str, float]:
 
 
 def largest_errors(graphs: list[Data], every: int) -> tuple[float, float]:
-    """Of a value, and of a vector: the length of its part in LAPACK's vectors for values 1e-6 or more away."""
+    """Of a value, and of a vector: its part in LAPACK's vectors for values 1e-6 or more away."""
     errors = []
     for data, found in zip(graphs[::every], eigenpairs_each(graphs, K, cache=False)[::every], strict=True):
         values, vectors = lapack(data)

@@ -37,7 +37,8 @@ def _choice(names: tuple[str, ...]) -> dict[str, Any]:
 @click.option(
     "--operator",
     **_choice(OPERATORS),
-    help="gcn adds self-loops before normalising; sym does not; laplacian is D - A, whose low frequencies are the bottom.",
+    help="gcn adds self-loops before normalising; sym does not. "
+    "laplacian is D - A, whose low frequencies are the bottom.",
 )
 @click.option("--solver", **_choice(SOLVERS), envvar="EIGEN_SOLVER", show_envvar=True)
 @click.option("--tol", type=float, default=Request.tol, show_default=True, help="The largest residual norm.")

@@ -8,7 +8,7 @@ of a single graph.
 import hashlib
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -83,7 +83,7 @@ def gather(graphs: Any, merge: Merge | None) -> Collection:
 def _joined(listed: list[_Listed], merge: Merge | None, ids: dict[int, np.ndarray]) -> Collection:
     nodes = np.array([each.nodes for each in listed], np.int64)
     starts = starts_of(nodes)
-    # The type of the weights says how closely an edge's must agree, and without any there is nothing to merge.
+    # The type of the weights says how closely an edge's must agree, and without any nothing is merged.
     kinds: dict[str | None, list[int]] = defaultdict(list)
     for at, each in enumerate(listed):
         kinds[None if each.weights is None else each.weights.dtype.char].append(at)
@@ -132,14 +132,16 @@ def _collated(graphs: Any) -> list[_Listed] | None:
     ):
         return None
 
-    def each() -> Iterator[_Listed]:
-        for at in graphs.indices():
-            part = slice(cuts[at], cuts[at + 1]) if at >= 0 else slice(cuts[at - 1], cuts[at])
-            yield _Listed(
-                nodes[at], whole.ends[:, part], None if whole.weights is None else whole.weights[part]
-            )
+    made = getattr(graphs, "_data_list", None)  # where it has one of these, it serves that
 
-    return list(each())
+    def item(at: int) -> Any:
+        if made and made[at] is not None:
+            return _as_listed(made[at])
+        part, weights = slice(cuts[at], cuts[at + 1]), whole.weights
+        return _Listed(nodes[at], whole.ends[:, part], None if weights is None else weights[part])
+
+    listed = [item(at % len(nodes)) for at in graphs.indices()]
+    return None if any(each is None or each.nodes is None for each in listed) else listed
 
 
 def _as_listed(thing: Any) -> _Listed | None:

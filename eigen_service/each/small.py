@@ -13,7 +13,7 @@ from numba import njit
 from numba.extending import register_jitable
 
 from eigen_service.each.packed import DENSE, FAILED, SLICING, Packed
-from eigen_service.solvers.slicing import Pattern, approximate, counts_above, kernel, pattern_of
+from eigen_service.solvers.slicing import Pattern, approximate, counts_above, kernel, leaf, pattern_of
 from eigen_storage.cache.serving import ROUNDING
 from eigen_storage.records.spectrum import SMALLEST_BOUND, residual_bound
 from eigen_storage.store.chunks import SMALLEST_NARROW_BOUND
@@ -57,13 +57,14 @@ def solve(blocks: Blocks, chosen: np.ndarray, out: Packed) -> None:
         leading, components, units = _leading(indptr, blocks.indices, first, blocks.volumes[first:last])
 
         out.solvers[graph] = FAILED
+        values, product = np.empty(n), np.empty(n)
         for solver in (SLICING, DENSE):
-            values = np.empty(n)
             if solver == SLICING:
                 pattern = pattern_of(indptr, blocks.indices, blocks.data, first, _most_updates(n, len(ranks)))
                 if not len(pattern.order):
                     continue
-                approximate(pattern, ranks, blocks.noise, vectors)
+                known = min(units, high)
+                approximate(pattern, ranks[known:], blocks.noise, vectors[known:])
             else:
                 _dense(blocks, graph, leading, components, ranks, values, vectors)
             for j in range(len(ranks)):
@@ -72,18 +73,18 @@ def solve(blocks: Blocks, chosen: np.ndarray, out: Packed) -> None:
                     for i in range(n):
                         vectors[j, i] = leading[i] if components[i] == ranks[j] else 0
             if solver == SLICING:
-                residual = _refine(blocks, graph, ranks, units, values, vectors)
+                residual = _refine(blocks, graph, ranks, units, values, vectors, product)
                 _set_bounds(values, len(ranks) == n, blocks.tols[graph], graph, out)
                 if not _is_complete(pattern, ranks, values, residual, graph, out):
                     continue
             else:
                 _set_bounds(values, len(values) == n, blocks.tols[graph], graph, out)
-            if _finish(blocks, graph, values, vectors, out):
+            if _finish(blocks, graph, values, vectors, product, out):
                 out.solvers[graph] = solver
                 break
 
 
-@kernel
+@leaf
 def _most_updates(n: int, pairs: int) -> int:
     """The size of a factorisation from which LAPACK is quicker. It always is for much of a large spectrum."""
     if pairs > max(3 * ROW, n // 3):
@@ -138,7 +139,7 @@ def _dense(
     values: np.ndarray,
     vectors: np.ndarray,
 ) -> None:
-    """All values, and the vectors of these ranks. The leading pairs are lifted clear of any that round to 1."""
+    """All values, and the vectors of these ranks. Leading pairs are lifted clear of any that round to 1."""
     first, n = blocks.starts[graph], len(values)
     matrix = np.empty((n, n))
     for i in range(n):
@@ -154,14 +155,19 @@ def _dense(
             vectors[j, i] = columns[i, n - 1 - ranks[j]]
 
 
-@kernel
+@leaf
 def _refine(
-    blocks: Blocks, graph: int, ranks: np.ndarray, units: int, values: np.ndarray, vectors: np.ndarray
+    blocks: Blocks,
+    graph: int,
+    ranks: np.ndarray,
+    units: int,
+    values: np.ndarray,
+    vectors: np.ndarray,
+    product: np.ndarray,
 ) -> float:
     """Make the vectors orthonormal, and sort them by their Rayleigh quotients, which go to their ranks in
     `values`. Returns the Frobenius norm of the residuals: so close to each lies an eigenvalue of its own."""
     (m, n), squares = vectors.shape, 0.0
-    product = np.empty(n)
     for j in range(m):
         if ranks[j] < units:
             continue
@@ -190,7 +196,7 @@ def _refine(
     return np.sqrt(squares)
 
 
-@kernel
+@leaf
 def _set_bounds(values: np.ndarray, whole: bool, tol: float, graph: int, out: Packed) -> None:
     """As `Goal.bound`. An end gets 0 if that hangs on values past the first behind its cut, and these are
     not known."""
@@ -239,11 +245,12 @@ def _is_complete(
     return True
 
 
-@kernel
-def _finish(blocks: Blocks, graph: int, values: np.ndarray, vectors: np.ndarray, out: Packed) -> bool:
+@leaf
+def _finish(
+    blocks: Blocks, graph: int, values: np.ndarray, vectors: np.ndarray, product: np.ndarray, out: Packed
+) -> bool:
     """Sign and round the ends' vectors, and measure and write them. False if they fail the certificate."""
     (m, n), passed, error = vectors.shape, True, 0.0
-    product, kept, count = np.empty(n), np.empty(m, np.int64), 0
     for end in range(2):
         if not out.asked[end]:
             continue
@@ -252,8 +259,7 @@ def _finish(blocks: Blocks, graph: int, values: np.ndarray, vectors: np.ndarray,
         out.next_values[graph, end] = ranked[size] if size < n else np.nan
         out.is_wide[graph, end] = wide = bound < SMALLEST_NARROW_BOUND
         for column in range(size):
-            kept[count] = j = m - 1 - column if end else column
-            count += 1
+            j = m - 1 - column if end else column
             leaning = 0.0
             for i in range(n):
                 leaning += blocks.reference[i] * vectors[j, i]
@@ -267,13 +273,14 @@ def _finish(blocks: Blocks, graph: int, values: np.ndarray, vectors: np.ndarray,
             out.values[pair + column] = ranked[column]
             out.residuals[pair + column] = _residual(product, ranked[column], vectors, j)
             passed &= out.residuals[pair + column] <= bound
-            for other in range(count):
-                error = max(error, abs(_dot(vectors, j, kept[other]) - (kept[other] == j)))
+            for other in range(m):
+                if (other >= j or other < out.sizes[graph, 0]) if end else other <= j:  # those done so far
+                    error = max(error, abs(_dot(vectors, j, other) - (other == j)))
     out.orthogonality[graph] = error
     return passed and error <= 2 * ROUNDING
 
 
-@kernel
+@leaf
 def _dot(vectors: np.ndarray, one: int, other: int) -> float:
     total = 0.0
     for i in range(vectors.shape[1]):
@@ -281,7 +288,7 @@ def _dot(vectors: np.ndarray, one: int, other: int) -> float:
     return total
 
 
-@kernel
+@leaf
 def _multiply(blocks: Blocks, graph: int, vectors: np.ndarray, j: int, product: np.ndarray) -> float:
     """product = Ãu for row j. Returns uᵀÃu."""
     first, quotient = blocks.starts[graph], 0.0
@@ -295,7 +302,7 @@ def _multiply(blocks: Blocks, graph: int, vectors: np.ndarray, j: int, product: 
     return quotient
 
 
-@kernel
+@leaf
 def _residual(product: np.ndarray, value: float, vectors: np.ndarray, j: int) -> float:
     squares = 0.0
     for i in range(len(product)):

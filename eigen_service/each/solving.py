@@ -1,8 +1,8 @@
 """From a collection to its spectra: small graphs on all cores side by side, and then each large one."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from eigen_service.each.gathering import Collection
 from eigen_service.each.packed import FAILED, Packed
 from eigen_service.jobs.caching import spectrum_of
 from eigen_service.request import Request
-from eigen_service.runtime.cores import own_threads
+from eigen_service.runtime.cores import on_all_cores
 from eigen_storage.errors import EigenError
 from eigen_storage.records.graph import Graph
 from eigen_storage.records.spectrum import sign_reference
@@ -18,8 +18,8 @@ from eigen_storage.records.unit_form import UnitForm, order_of
 
 LARGE = 1024
 """From so many nodes a graph is solved as if it had come alone."""
-TASK_NODES = 500, 20_000
-"""The fewest that repay a thread, and the most between two looks at the progress and at Ctrl-C."""
+TASK_NODES = 400
+"""About half a millisecond of work: enough to repay a call, and little to wait for at the end."""
 
 
 def solve(collection: Collection, request: Request, report: Callable[[float], None]) -> Packed:
@@ -57,14 +57,16 @@ def _solve_small(
         *_random_numbers(),
     )
     done = out.nodes[chosen].cumsum()
-    if len(chosen) == 1 or done[-1] < 2 * TASK_NODES[0]:
+    if len(chosen) == 1 or done[-1] < 2 * TASK_NODES:
         small.solve(blocks, chosen, out)
     else:
-        with own_threads() as threads, ThreadPoolExecutor(threads) as pool:
-            size = np.clip(done[-1] // (2 * threads) + 1, *TASK_NODES)
-            tasks = np.split(chosen, np.searchsorted(done, np.arange(size, done[-1], size)))
-            for count, _ in enumerate(pool.map(partial(small.solve, blocks, out=out), tasks), 1):
-                report(min(count * size, done[-1]))
+        ends = np.searchsorted(done, np.arange(TASK_NODES, done[-1], TASK_NODES)).tolist()
+
+        def task(span: tuple[int, int]) -> None:
+            small.solve(blocks, chosen[span[0] : span[1]], out)
+            report(done[span[1] - 1])
+
+        on_all_cores(task, [span for span in pairwise([0, *ends, len(chosen)]) if span[0] < span[1]])
     _leave_unit_form(form, out)
 
 

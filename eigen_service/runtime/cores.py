@@ -4,7 +4,8 @@ oversubscribed."""
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -42,11 +43,27 @@ def all_cores() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def own_threads() -> Iterator[int]:
-    """Like `all_cores`, for a caller that starts threads itself. Yields how many."""
-    with _turn, _blas().limit(limits=1):
-        yield thread_count()
+def on_all_cores[Task](work: Callable[[Task], None], tasks: Iterable[Task]) -> None:
+    """Do tasks that release Python's lock, here and in further threads. A failure or Ctrl-C ends all."""
+    waiting = deque(tasks)
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    task = waiting.popleft()
+                except IndexError:
+                    return
+                work(task)
+        finally:
+            waiting.clear()
+
+    threads = min(thread_count(), len(waiting))
+    with _turn, _blas().limit(limits=1), ThreadPoolExecutor(max(threads - 1, 1)) as pool:
+        others = [pool.submit(drain) for _ in range(threads - 1)]
+        drain()
+        for other in others:
+            other.result()
 
 
 @contextmanager

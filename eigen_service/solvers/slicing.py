@@ -1,8 +1,8 @@
 """Spectrum slicing, for small graphs that factorise with little fill, such as molecules.
 
-By Sylvester's law, the positive pivots of Ã - σI = L·D·Lᵀ are as many as the eigenvalues above σ. So bisection
-finds the value of any rank, inverse iteration gives its vector, and one more count proves that none is missing.
-A factorisation takes a few steps for each node, and serves sixteen shifts at once, one in each lane.
+By Sylvester's law, the positive pivots of Ã - σI = L·D·Lᵀ are as many as the eigenvalues above σ. So
+bisection finds the value of any rank, inverse iteration gives its vector, and one more count proves that none
+is missing. A factorisation takes a few steps for each node, and serves sixteen shifts, one in each lane.
 
 Nothing is pivoted, so a pair may come out wrong. The caller measures them all.
 """
@@ -14,10 +14,11 @@ from numba import njit
 
 from eigen_storage.system.simd import ROW, load, madd, reciprocal, store, where_positive, zeros
 
-kernel = njit(
-    error_model="numpy", fastmath={"reassoc", "contract"}, no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+kernel = njit(**_INNER, fastmath={"reassoc", "contract"})
 """For what only other kernels call. Entries from Python would take longer to compile than the code itself."""
+leaf = njit(**_INNER, fastmath={"reassoc", "contract"}, _nrt=False)  # type: ignore[call-overload]
+"""For those that make no arrays, and so need not count references, which threads would contend for."""
 
 BISECTIONS = 30
 MIDDLE, REACH = 0.0137, 1.0213
@@ -150,7 +151,7 @@ def counts_above(pattern: Pattern, shifts: np.ndarray) -> tuple[np.ndarray, np.n
     return counts, errors
 
 
-@kernel
+@leaf
 def _factorise(pattern: Pattern, shift: Any, one: Any, factor: np.ndarray) -> Any:
     """Leave -1/D in the diagonal's slots and L·D in the others, and count the positive pivots."""
     order, starts, rows, slots, targets, entries = pattern
@@ -176,7 +177,7 @@ def _factorise(pattern: Pattern, shift: Any, one: Any, factor: np.ndarray) -> An
     return positive
 
 
-@kernel
+@leaf
 def _substitute(pattern: Pattern, factor: np.ndarray, x: np.ndarray) -> None:
     """x = (σI - Ã)⁻¹x."""
     order, starts, rows, slots, _, _ = pattern

@@ -95,6 +95,8 @@ def gaussian_neighbours(n, width):
 def dense_operator(graph, operator):
     a = graph.adjacency.toarray() + (operator == "gcn") * np.eye(graph.nodes)
     degrees = a.sum(axis=1)
+    if operator == "laplacian":
+        return np.diag(degrees) - a
     scale = np.where(degrees > 0, degrees, np.inf) ** -0.5
     return scale[:, None] * a * scale
 
@@ -110,23 +112,27 @@ def assert_right(graph, spectrum, values=None):
     values = dense_values(graph, spectrum.operator) if values is None else np.array(values, float)
     matrix = graph.operator(spectrum.operator)
     sizes = (k, k) if 2 * k <= n else (n - n // 2, n // 2)
-    for end, size, expected in zip(
-        (spectrum.top, spectrum.bottom), sizes, (values[::-1], values), strict=True
-    ):
+    sizes = sizes if len(spectrum.sides) == 2 else (min(k, n),) * 2
+    scale = (matrix.diagonal().max() or 1) if spectrum.operator == "laplacian" else 1
+    for side, size, expected in zip(("top", "bottom"), sizes, (values[::-1], values), strict=True):
+        end = getattr(spectrum, side)
+        if side not in spectrum.sides:
+            assert end.vectors.shape == (n, 0)
+            continue
         vectors = end.vectors[:, :].astype(float)
         assert vectors.shape == (n, size)
         np.testing.assert_allclose(end.values, expected[:size], rtol=0, atol=end.bound)
-        assert (np.diff(end.values) * np.sign(expected[0] - expected[-1]) <= 1e-15).all()
+        assert (np.diff(end.values) * np.sign(expected[0] - expected[-1]) <= 1e-15 * scale).all()
         if size < n:
             assert abs(end.next_value - expected[size]) <= end.bound
         else:
             assert end.next_value is None
 
         distances = np.abs(expected[size:] - expected[0])
-        width = distances[distances > 1e-9].min(initial=np.inf)
-        assert end.bound <= 1.02 * max(min(spectrum.tol, 1e-3 * width), 1e-9)
-        residuals = np.linalg.norm(matrix @ vectors - vectors * end.values, axis=0)
-        np.testing.assert_allclose(end.residuals, residuals, rtol=1e-3, atol=1e-13)
+        width = distances[distances > 1e-9 * scale].min(initial=np.inf)
+        assert end.bound <= 1.02 * max(min(spectrum.tol, max(1e-3 * width, 1e-9 * scale)), 1e-12 * scale)
+        residuals = scale * np.linalg.norm((matrix @ vectors - vectors * end.values) / scale, axis=0)
+        np.testing.assert_allclose(end.residuals, residuals, rtol=1e-3, atol=1e-13 * scale)
         assert (residuals <= end.bound).all()
 
     both = np.hstack([spectrum.top.vectors[:, :], spectrum.bottom.vectors[:, :]]).astype(float)

@@ -1,7 +1,7 @@
 """Every operator as the solvers see it: a matrix Ã with values in [-1, 1], of which each component has a 1.
 
-`gcn` and `sym` are such matrices. The Laplacian is c·(I - Ã), where its *scale* c is the largest degree. So it
-has the vectors of that Ã, with the two ends exchanged, and with residuals that are c times as large.
+`gcn` and `sym` are such matrices. The Laplacian is c·(I - Ã), where its *scale* c is the largest degree. So
+it has the vectors of that Ã, with the two ends exchanged, and residuals that are c times as large.
 """
 
 from dataclasses import dataclass

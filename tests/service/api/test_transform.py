@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from torch_geometric import transforms
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 from torch_geometric.utils import from_scipy_sparse_matrix, get_laplacian, to_dense_adj
 
 from eigen_service import AddLaplacianEigenvectorPE, EigenError, eigenpairs
@@ -21,6 +21,7 @@ GRAPHS = {
     "isolated nodes": g.union(g.from_edges(3, []), g.path(7)),
     "pieces": g.union(g.cycle(5), g.random_graph(30, 0, weighted=True), g.path(2), g.from_edges(1, [])),
     "many without edges": g.from_edges(300, []),
+    "a molecule's size": g.union(g.with_repeats(g.cycle(60), g.path(3), 5), g.path(9), g.from_edges(1, [])),
     "repeated values": g.union(g.cycle(1100), g.cycle(5), g.from_edges(2, [])),
 }
 
@@ -47,6 +48,36 @@ def test_columns_are_the_laplacians_first_eigenvectors(name):
     assert "laplacian_eigenvector_pe" not in data
 
 
+@pytest.mark.parametrize(("operator", "normalisation"), [("sym", "sym"), ("laplacian", None)])
+def test_values_come_with_a_mask_and_a_row_for_each_graph(operator, normalisation):
+    graphs = [g.from_edges(1, []), g.path(4), GRAPHS["pieces"], GRAPHS["a molecule's size"], g.star(520)]
+    graphs = [as_data(graph) for graph in graphs]
+    for data in graphs:
+        data.edge_weight = data.edge_weight.float()
+    transform = AddLaplacianEigenvectorPE(5, "pe", operator=operator, values_name="values_pe", cache=False)
+    batch = Batch.from_data_list([transform(data) for data in graphs])
+    assert batch.values_pe_mask.sum(1).tolist() == [0, 3, 5, 5, 5]
+    assert not batch.values_pe[~batch.values_pe_mask].any()
+    for data, values, mask in zip(batch.to_data_list(), batch.values_pe, batch.values_pe_mask, strict=True):
+        edges, weights = get_laplacian(data.edge_index, data.edge_weight, normalisation, None, data.num_nodes)
+        laplacian = to_dense_adj(edges, edge_attr=weights)[0].double()
+        torch.testing.assert_close(values[mask], torch.linalg.eigvalsh(laplacian)[1:6].float())
+        torch.testing.assert_close(
+            (laplacian @ data.pe.double()).float(), data.pe * values, atol=1e-4, rtol=0
+        )
+
+
+def test_only_new_arguments_change_what_a_data_set_remembers():
+    earlier = "AddLaplacianEigenvectorPE(2, 'laplacian_eigenvector_pe', tol=1e-05, merge=None)"
+    assert repr(AddLaplacianEigenvectorPE(2)) == earlier
+    assert repr(AddLaplacianEigenvectorPE(2, operator="laplacian")) != earlier
+
+
+def test_small_graphs_leave_the_cache_alone(tmp_path):
+    AddLaplacianEigenvectorPE(4, cache=tmp_path)(as_data(g.path(511)))
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("attribute", ["pe", None])
 @pytest.mark.parametrize("dtype", [None, torch.float32, torch.float64])
 def test_it_stands_in_for_pygs(dtype, attribute):
@@ -60,9 +91,9 @@ def test_it_stands_in_for_pygs(dtype, attribute):
 
 
 def test_large_graphs_are_cached_whatever_their_features(tmp_path):
-    data, transform = as_data(g.random_graph(300, 0)), AddLaplacianEigenvectorPE(4, "pe", cache=tmp_path)
+    data, transform = as_data(g.random_graph(512, 0)), AddLaplacianEigenvectorPE(4, "pe", cache=tmp_path)
     first = transform(data).pe
-    data.x = torch.full((300, 1), torch.nan)
+    data.x = torch.full((512, 1), torch.nan)
     assert torch.equal(transform(data).pe, first)
     assert [entry.hits for entry in upkeep.entries(open_cache(tmp_path))] == [[5]]
     top = eigenpairs(data, 5, end="top", operator="sym", cache=False).top
@@ -70,7 +101,7 @@ def test_large_graphs_are_cached_whatever_their_features(tmp_path):
 
 
 def test_forked_workers_solve_after_their_parent_has():
-    data, transform = as_data(g.random_graph(300, 0)), AddLaplacianEigenvectorPE(4, "pe", cache=False)
+    data, transform = as_data(g.random_graph(512, 0)), AddLaplacianEigenvectorPE(4, "pe", cache=False)
     expected = transform(data).pe
     data.share_memory_()  # or the worker would move it there while it reads it for the second time
     loader = torch.utils.data.DataLoader(
@@ -119,7 +150,15 @@ def test_a_tolerance_of_0_is_the_tightest():
 
 
 @pytest.mark.parametrize(
-    "arguments", [{"k": 0}, {"k": 1.5}, {"k": 2, "sigma": 0.1}, {"k": 2, "tol": 1e-12}, {"k": 2, "tol": -1}]
+    "arguments",
+    [
+        {"k": 0},
+        {"k": 1.5},
+        {"k": 2, "sigma": 0.1},
+        {"k": 2, "tol": 1e-12},
+        {"k": 2, "tol": -1},
+        {"k": 2, "operator": "gcn"},
+    ],
 )
 def test_bad_arguments_are_named(arguments):
     with pytest.raises(EigenError, match=f"`{list(arguments)[-1]}`"):

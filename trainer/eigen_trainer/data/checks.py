@@ -14,7 +14,16 @@ RANDOM_BASES = "-random-bases"
 scores, which may have come from the order of the nodes, are never resumed or read back."""
 
 
+def check_operator(store: Store) -> None:
+    """Bands, bins and filters take the values to lie in [-1, 1], with the low frequencies at the top."""
+    if store.spectrum.operator == "laplacian":
+        raise InputError(
+            f"The models need the operator gcn or sym, but {store.path} has laplacian. Compute one of those."
+        )
+
+
 def labels_of(store: Store) -> np.ndarray:
+    check_operator(store)
     if (labels := store.graph.labels) is None or labels.max() < 0:
         raise InputError(
             f"There are no labels to train on in {store.path}. Give them to "
@@ -55,6 +64,7 @@ def holds(store: Store, k: int) -> bool:
 
 
 def check_k(store: Store, k: int) -> None:
+    check_operator(store)
     if not holds(store, k):
         raise InputError(
             f"k is {k}, but {store.path} holds {store.spectrum.k} pairs per end. "
