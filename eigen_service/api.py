@@ -37,7 +37,7 @@ class Eigenpairs(Spectrum):
 
     @classmethod
     def in_memory(cls, spectrum: Spectrum, ids: np.ndarray, cache: Status) -> Eigenpairs:
-        ends = {side: _in_memory(getattr(spectrum, side)) for side in SIDES}
+        ends: dict[str, Any] = {side: _in_memory(getattr(spectrum, side)) for side in SIDES}
         return cls(**vars(spectrum) | ends, ids=ids, cache=cache)
 
 

@@ -85,6 +85,8 @@ class Assignment:
     """Later rounds draw other random vectors."""
     excluded: tuple[Pairs, ...] = ()
     """Pairs that the other end has taken."""
+    scale: float = 1
+    """That of the operator's unit form, for messages."""
 
     @property
     def name(self) -> Side:
@@ -173,7 +175,10 @@ class _Search:
                 if nothing_above(threshold, self.operator, transform):
                     return FoundPairs(tuple(self.found), threshold, self.solver)
             if self.setbacks == SETBACKS:
-                raise SolverError(f"it could not bring all {self.goal.k} pairs to a residual of {bound:.1e}")
+                residual = bound * self.assignment.scale
+                raise SolverError(
+                    f"it could not bring all {self.goal.k} pairs to a residual of {residual:.1e}"
+                )
 
             # How many are missing is unknown after the first round, so ask for more while rounds pay.
             count = max(self.plan.count - len(values), min(2 * gained, self.plan.count // 4), WIDTH // 2)

@@ -197,6 +197,7 @@ class Survey:
             workspace=self._workspace(side, component),
             round=self.rounds,
             excluded=self._taken_from(span),
+            scale=self.reduction.form.scale,
         )
 
     def _span(self, component: int) -> slice:

@@ -46,7 +46,7 @@ class Pattern(NamedTuple):
 def pattern_of(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, first: int, most: int) -> Pattern:
     """By minimum degree, for the diagonal block that starts at column `first`, in at most `most` updates."""
     n = len(indptr) - 1
-    slot, near, degrees = np.zeros((n, n), np.uint32), np.empty((n, n), np.uint32), np.zeros(n, np.int64)
+    slot, near, degrees = np.zeros((n, n), np.uint32), np.empty((n, n), np.int64), np.zeros(n, np.int64)
     room = n + indptr[n] - indptr[0] + most
     order, starts, entries = np.empty(n, np.uint32), np.zeros(n + 1, np.uint32), np.empty(room)
     rows, slots, targets = np.empty(room, np.uint32), np.empty(room, np.uint32), np.empty(room, np.uint32)
@@ -73,7 +73,7 @@ def pattern_of(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, first:
         if listed + updates + count * (count + 1) // 2 > most:
             return Pattern(order[:0], starts, rows, slots, targets, entries)
         for a in range(count):
-            i = np.int64(near[node, a])
+            i = near[node, a]
             rows[listed], slots[listed] = i, slot[node, i]
             listed += 1
             degrees[i] -= 1
@@ -81,7 +81,7 @@ def pattern_of(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, first:
                 if near[i, at] == node:
                     near[i, at] = near[i, degrees[i]]
             for b in range(a):
-                j = np.int64(near[node, b])
+                j = near[node, b]
                 if not slot[i, j]:
                     entries[used] = 0
                     used = _join(i, j, used, slot, near, degrees)
