@@ -13,7 +13,7 @@ from numba import njit
 from numba.extending import register_jitable
 
 from eigen_service.each.packed import DENSE, FAILED, SLICING, Packed
-from eigen_service.solvers.slicing import Pattern, approximate, counts_above, kernel, leaf, pattern_of
+from eigen_service.solvers.slicing import FillPattern, approximate, counts_above, kernel, leaf, pattern_of
 from eigen_storage.cache.serving import ROUNDING
 from eigen_storage.records.spectrum import SMALLEST_BOUND, residual_bound
 from eigen_storage.store.chunks import SMALLEST_NARROW_BOUND
@@ -214,7 +214,7 @@ def _set_bounds(values: np.ndarray, whole: bool, tol: float, graph: int, out: Pa
 
 @kernel
 def _is_complete(
-    pattern: Pattern, ranks: np.ndarray, values: np.ndarray, residual: float, graph: int, out: Packed
+    pattern: FillPattern, ranks: np.ndarray, values: np.ndarray, residual: float, graph: int, out: Packed
 ) -> bool:
     """Whether the sliced pairs account for every eigenvalue that lies more than its bound beyond a cut.
 

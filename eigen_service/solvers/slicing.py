@@ -26,7 +26,7 @@ MIDDLE, REACH = 0.0137, 1.0213
 EPSILON = float(np.finfo(np.float64).eps)
 
 
-class Pattern(NamedTuple):
+class FillPattern(NamedTuple):
     """The steps of a factorisation. Each entry has a *slot*, and those of the diagonal are 0 … n-1."""
 
     order: np.ndarray
@@ -43,7 +43,9 @@ class Pattern(NamedTuple):
 
 
 @kernel
-def pattern_of(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, first: int, most: int) -> Pattern:
+def pattern_of(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, first: int, most: int
+) -> FillPattern:
     """By minimum degree, for the diagonal block that starts at column `first`, in at most `most` updates."""
     n = len(indptr) - 1
     slot, near, degrees = np.zeros((n, n), np.uint32), np.empty((n, n), np.int64), np.zeros(n, np.int64)
@@ -71,7 +73,7 @@ def pattern_of(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, first:
         order[step], order[best] = order[best], order[step]
         node, count = order[step], degrees[order[step]]
         if listed + updates + count * (count + 1) // 2 > most:
-            return Pattern(order[:0], starts, rows, slots, targets, entries)
+            return FillPattern(order[:0], starts, rows, slots, targets, entries)
         for a in range(count):
             i = near[node, a]
             rows[listed], slots[listed] = i, slot[node, i]
@@ -88,7 +90,7 @@ def pattern_of(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, first:
                 targets[updates] = slot[i, j]
                 updates += 1
         starts[step + 1] = listed
-    return Pattern(order, starts, rows, slots, targets, entries[:used])
+    return FillPattern(order, starts, rows, slots, targets, entries[:used])
 
 
 @njit(inline="always")
@@ -101,7 +103,7 @@ def _join(i: int, j: int, used: int, slot: np.ndarray, near: np.ndarray, degrees
 
 
 @kernel
-def approximate(pattern: Pattern, ranks: np.ndarray, noise: np.ndarray, vectors: np.ndarray) -> None:
+def approximate(pattern: FillPattern, ranks: np.ndarray, noise: np.ndarray, vectors: np.ndarray) -> None:
     """Fill the rows of `vectors` for the eigenvalues of these ranks, counted from the largest.
 
     They have any length, and those of one eigenspace are independent but not orthogonal.
@@ -129,7 +131,7 @@ def approximate(pattern: Pattern, ranks: np.ndarray, noise: np.ndarray, vectors:
 
 
 @kernel
-def counts_above(pattern: Pattern, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def counts_above(pattern: FillPattern, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How many eigenvalues lie above each of sixteen shifts, and how far rounding may have moved them.
 
     The factors are exact for a matrix within (n + 2)·ε·|L|·|D|·|Lᵀ|, whose norm is at most its trace.
@@ -152,7 +154,7 @@ def counts_above(pattern: Pattern, shifts: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 @leaf
-def _factorise(pattern: Pattern, shift: Any, one: Any, factor: np.ndarray) -> Any:
+def _factorise(pattern: FillPattern, shift: Any, one: Any, factor: np.ndarray) -> Any:
     """Leave -1/D in the diagonal's slots and L·D in the others, and count the positive pivots."""
     order, starts, rows, slots, targets, entries = pattern
     zero = positive = zeros(factor)
@@ -178,7 +180,7 @@ def _factorise(pattern: Pattern, shift: Any, one: Any, factor: np.ndarray) -> An
 
 
 @leaf
-def _substitute(pattern: Pattern, factor: np.ndarray, x: np.ndarray) -> None:
+def _substitute(pattern: FillPattern, factor: np.ndarray, x: np.ndarray) -> None:
     """x = (σI - Ã)⁻¹x."""
     order, starts, rows, slots, _, _ = pattern
     zero = zeros(x)
