@@ -52,6 +52,8 @@ class PiecewiseFilter(nn.Module):
             raise InputError(
                 f"PiecewiseFilter takes a spectrum or an opened store, not {type(spectrum).__name__}."
             )
+        if spectrum.operator == "laplacian":
+            raise InputError("PiecewiseFilter needs eigenvalues from -1 to 1. Use the operator gcn or sym.")
         settings = BinSettings(k=k, bins=bins, degree=degree, alpha=alpha)
         if end not in (None, *spectrum.sides):
             raise InputError(f"end must be one of {', '.join(spectrum.sides)}, not {end!r}.")

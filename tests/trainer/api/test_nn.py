@@ -3,6 +3,7 @@
 import copy
 import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numba
@@ -151,6 +152,7 @@ def test_copies_types_devices_and_state_behave(module):
     ("call", "message"),
     [
         (lambda: PiecewiseFilter("eig.zarr"), "a spectrum or an opened store, not str"),
+        (lambda: PiecewiseFilter(replace(SPECTRUM, operator="laplacian")), "operator gcn or sym"),
         (lambda: PiecewiseFilter(SPECTRUM, 6), "holds 5 pairs per end"),
         (lambda: PiecewiseFilter(SPECTRUM, bins=0), "bins must be a whole number from 1"),
         (lambda: PiecewiseFilter(SPECTRUM, end="low"), "end must be one of top, bottom"),
