@@ -77,7 +77,7 @@ class AddLaplacianEigenvectorPE(transforms.BaseTransform):
         check_tolerance(self.tol)
 
     def forward(self, data: Data) -> Data:
-        weights = data.edge_weight
+        weights = getattr(data, "edge_weight", None)
         weighted = weights is not None and weights.is_floating_point()
         dtype = weights.dtype if weighted else torch.get_default_dtype()
         encoding, values, count = np.zeros((data.num_nodes or 0, self.k)), np.zeros((1, self.k)), 0

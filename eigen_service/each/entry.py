@@ -89,9 +89,10 @@ def eigenpairs_each(
     Raises:
         EigenError: A graph cannot be used or certified. The message gives its index.
 
-    >>> paths = [[(0, 1)], [(0, 1), (1, 2), (2, 3)]]
-    >>> [each.top.vectors.shape for each in eigenpairs_each(paths, 3, end="top")]
-    [(2, 2), (4, 3)]
+    Examples:
+        >>> paths = [[(0, 1)], [(0, 1), (1, 2), (2, 3)]]
+        >>> [each.top.vectors.shape for each in eigenpairs_each(paths, 3, end="top")]
+        [(2, 2), (4, 3)]
     """
     request = Request(k, operator, tol, solver, device, memory, sides=sides_of(end))
     collection = gather(graphs, merge)

@@ -69,6 +69,9 @@ def spec(name, split=0, **settings):
     known = kind.model_fields.keys()
     small = SMALL | {"epochs": EPOCHS, "k": K} | {key: 0 for key in known if key.endswith("_decay")}
     small |= {"lr_decay": 0.99} | ({"hidden": 3} if name == "ppgnn-filter-first" else {})
+    if name == "linkx":
+        # Its norm cancels the bias of a unit that is always on, which Adam would move by rounding errors.
+        small["weight_decay"] = kind().weight_decay
     settings = {key: value for key, value in (small | settings).items() if key in known}
     return FitSpec(name, kind(**settings), split, 0)
 
@@ -139,6 +142,8 @@ def test_other_settings_keep_the_equation(stores, name, settings):
 
 def test_every_parameter_moves(fit, problem):
     assert (fit.status, fit.epochs) == ("finished", EPOCHS)
+    if fit.settings.weight_decay:
+        [fit] = trained(problem, spec(fit.spec.model, weight_decay=0))
     start = fit.spec.build(problem).state_dict()
     assert [name for name, weight in fit.model.named_parameters() if weight.equal(start[name])] == []
 
