@@ -78,8 +78,9 @@ class AddLaplacianEigenvectorPE(transforms.BaseTransform):
 
     def forward(self, data: Data) -> Data:
         weights = getattr(data, "edge_weight", None)
-        weighted = weights is not None and weights.is_floating_point()
-        dtype = weights.dtype if weighted else torch.get_default_dtype()
+        dtype = torch.get_default_dtype()
+        if weights is not None and weights.is_floating_point():
+            dtype = weights.dtype
         encoding, values, count = np.zeros((data.num_nodes or 0, self.k)), np.zeros((1, self.k)), 0
         if len(encoding) or not isinstance(data, Data):
             found, vectors = self._first_pairs(edges_only(data, self.merge), dtype == torch.float64)
