@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from eigen_storage.errors import InputError
 from eigen_storage.records.graph import Operator
 from eigen_storage.store import Store
 from eigen_trainer.config.settings import Settings
@@ -150,6 +151,8 @@ class Model(Stackable):
     @classmethod
     def completed(cls, store: Store, settings: Any) -> Settings:
         """With the settings filled in whose defaults follow from the data."""
+        if settings.k == 0 and (reason := cls.need_of_pairs(store)):
+            raise InputError(f"This model {reason}, so it cannot train with `k=0`.")
         return settings
 
     @classmethod

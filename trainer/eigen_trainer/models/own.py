@@ -129,9 +129,7 @@ class OwnModel(Model):
 
     @classmethod
     def completed(cls, store: Store, settings: Any) -> Settings:
-        if settings.k == 0 and (reason := cls.need_of_pairs(store)):
-            raise InputError(f"This model {reason}, so it cannot train with `k=0`.")
-        return settings.model_copy(update={"source": cls.source})
+        return super().completed(store, settings).model_copy(update={"source": cls.source})
 
     @classmethod
     def need_of_pairs(cls, store: Store) -> str | None:

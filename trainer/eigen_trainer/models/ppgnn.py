@@ -14,7 +14,6 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from eigen_storage.errors import InputError
 from eigen_storage.records.spectrum import SIDES, Side
 from eigen_storage.store import Store
 from eigen_trainer.config.settings import Depth, Fraction, LinearSettings, NonNegative, Order, Rate
@@ -88,12 +87,6 @@ class PPGNN(Model):
             self.gamma, self.gpr_dropout = nn.Parameter(s.start(s.order)), Dropout(s.gpr_dropout)
             # One for each power, since in a stack those past a fit's order must stay 0.
             self.constant("eta_gpr", torch.full([s.order + 1], s.eta_gpr, dtype=torch.float64))
-
-    @classmethod
-    def completed(cls, store: Store, settings: BinSettings) -> BinSettings:
-        if settings.k == 0 and (reason := cls.need_of_pairs(store)):
-            raise InputError(f"This model {reason}, so it cannot train with `k=0`.")
-        return settings
 
     @classmethod
     def need_of_pairs(cls, store: Store) -> str | None:
